@@ -1,46 +1,33 @@
-"""The docs' links lead somewhere, and their examples run."""
+"""The docs' links lead somewhere, and their settings exist. `tests/docs/` runs their code and commands."""
 
-import os
+import json
 import re
-from pathlib import Path
+from configparser import ConfigParser
 
-import polars as pl
 import pytest
-from airflow.sdk import DAG
-from airflow.sdk.definitions._internal.contextmanager import DagContext
+from airflow.configuration import retrieve_configuration_description
 
 import airflow_provider_barca
-from airflow_provider_barca import get, sensors
+from airflow_provider_barca import sensors, settings
 from airflow_provider_barca.provider_info import OPTIONS
-from tests.local_airflow import day
-
-ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+from tests.docs.blocks import BLOCKS, PAGES, ROOT, blocks_in
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-
-
-def dags_in(source, folder):
-    (file := folder / "example.py").write_text(source)
-    DagContext.current_autoregister_module_name = __name__
-    try:
-        exec(compile(source, file, "exec"), {"__name__": "example"})
-        found = {dag.dag_id: dag for dag, _ in DagContext.autoregistered_dags}
-    finally:
-        DagContext.current_autoregister_module_name = None
-        DagContext.autoregistered_dags.clear()
-    for dag in found.values():
-        assert isinstance(dag, DAG)
-        dag.relative_fileloc = file.name
-    return found
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_reference_has_every_public_name_and_option():
@@ -50,30 +37,19 @@ def test_the_reference_has_every_public_name_and_option():
     ] == []
 
 
-def test_steps(local, tmp_path):
-    local.run(dags_in(*examples("docs/steps.md"), tmp_path)["orders"]).succeeded()
-    assert sorted(get("orders.totals").values.tolist()) == [["north", 5], ["south", 7]]
+def test_every_block_is_in_a_language_that_is_tested_or_is_plain_text():
+    assert [block for block in BLOCKS if block.language not in ("python", "sh", "crontab", "ini", "json", "text")] == []
 
 
-def test_datasets_and_local_work(local, tmp_path):
-    dags = dags_in(*examples("docs/datasets.md"), tmp_path)
-    for number in (1, 2):
-        events = local.run(dags["traffic"], logical_date=day(number)).succeeded().events
-    local.run(dags["traffic_trend"], started_by=events[:1]).succeeded()
-    assert get("last_week")["visits"].tolist() == [8, 8]
-
-    names = {}
-    exec(*examples("docs/local-work.md"), names)
-    assert (len(names["everything"]), names["shop"].collect().height, len(names["references"])) == (4, 2, 4)
+@pytest.mark.parametrize("block", blocks_in("ini"), ids=lambda block: block.page)
+def test_settings_exist(block):
+    known = retrieve_configuration_description()
+    (given := ConfigParser()).read_string(block.text)
+    named = [(section, option) for section in given.sections() for option in given[section]]
+    assert [(section, option) for section, option in named if option not in known[section]["options"]] == []
+    assert given.get("core", "xcom_backend", fallback=settings.BACKEND) == settings.BACKEND
 
 
-def test_the_readme(local, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    (folder := tmp_path / "deliveries/north").mkdir(parents=True)
-    (folder / "2024-01-31.csv").write_text("product,amount\ntea,2\ntea,3\ntea,-1\n")
-    os.utime(folder / "2024-01-31.csv", (0, 0))
-    dag = dags_in(*examples("README.md"), tmp_path)["shop"]
-    local.run(dag, conf={"partition": {"store": "north", "ds": "2024-01-31"}}).succeeded()
-
-    exported = pl.read_parquet(tmp_path / "exports/totals/ds=2024-01-31/store=north/part-0.parquet")
-    assert exported.rows() == [("tea", 5)]
+@pytest.mark.parametrize("block", blocks_in("json"), ids=lambda block: block.page)
+def test_json_parses(block):
+    assert isinstance(json.loads(block.text), dict)
