@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -80,3 +81,57 @@ def test_a_filter_on_a_dimension_opens_no_other_file(store):
     parts = [store(pl.DataFrame({"x": [n]}), {"n": n}) for n in range(3)]
     with open(parts[2].source.location, "wb"):
         assert formats.read_parts(parts, Reader.POLARS_LAZY).filter(n=1).collect().rows() == [(1, 1)]
+
+
+NUMBERS = [
+    *map(pa.type_for_alias, "int8 uint8 int16 uint16 int32 int64 float32 float64 date32 timestamp[ns]".split()),
+    pa.decimal128(9, 2),
+    pa.decimal128(18, 0),
+]
+
+
+def numbers_of(kind, random, rows):
+    """Of any range, order, number of distinct values and share of nulls, so that each encoding is chosen."""
+    limit = 10**kind.precision - 1 if pa.types.is_decimal(kind) else 2 ** (min(kind.bit_width, 63) - 1) - 2
+    span = min(2 ** int(random.integers(0, 62)), limit)
+    pool = random.integers(0, span + 1, int(random.choice([1, 2, 40, 700, rows * 9])))
+    values = random.choice(pool, rows) + (0 if str(kind)[0] == "u" else random.choice([0, -limit, limit - span]))
+    values = random.choice([values, np.sort(values), np.sort(values)[::-1]])
+    mask = random.random(rows) < random.choice([0, 0, 0.01, 0.9, 1])
+    if pa.types.is_floating(kind):
+        values = (values % (span + 1) - span // 2) / random.choice([1, 1, 2, 100])
+        values[random.integers(0, rows, random.choice([0, 0, 3]))] = random.choice([-0.0, np.nan, np.inf, -np.inf])
+    if pa.types.is_decimal(kind):
+        return pa.array(values, mask=mask).cast(pa.decimal128(19)).view(kind)
+    return pa.array(values, mask=mask).cast(f"int{kind.bit_width}" if pa.types.is_temporal(kind) else kind, safe=False)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_numbers_are_the_same_bit_for_bit_in_three_readers(store, seed):
+    random = np.random.default_rng(seed)
+    rows, start = int(random.integers(4100, 9000)), int(random.integers(0, 20))
+    columns = [numbers_of(kind, random, start + rows).view(kind)[start:] for kind in NUMBERS * 5]
+    schema = [pa.field(f"c{i}", each.type, bool(each.null_count or i % 2)) for i, each in enumerate(columns)]
+    table = pa.table(columns, schema=pa.schema(schema))
+    path = store(table).source.location
+
+    for found in (pq.read_table(path), pl.read_parquet(path).to_arrow(), duckdb.read_parquet(path).to_arrow_table()):
+        for name in table.column_names:
+            floats = pa.types.is_floating(table[name].type)
+            got, wanted = (each[name].combine_chunks() for each in (found, table))
+            kind = f"int{wanted.type.bit_width}" if floats else wanted.type
+            assert got.view(kind).equals(wanted.view(kind)), name
+    group = pq.read_metadata(path).row_group(0)
+    for position, column in enumerate(columns):
+        known = group.column(position).statistics
+        assert known.null_count == column.null_count
+        if pa.types.is_integer(column.type) and known.has_min_max:
+            assert {"min": known.min, "max": known.max} == pc.min_max(column).as_py()
+
+
+@pytest.mark.parametrize("rows", [10, ROWS])
+@pytest.mark.parametrize("writer", [Reader.ARROW, Reader.POLARS, Reader.DUCKDB])
+def test_statistics_hide_no_nan_from_a_filter(store, writer, rows):
+    part = store(formats.from_arrow(pa.table({"x": np.append(np.arange(rows - 1.0), np.nan)}), writer))
+    assert read(part, Reader.DUCKDB).filter("x > 1e9").count("*").fetchall() == [(1,)]
+    assert read(part, Reader.POLARS_LAZY).filter(pl.col("x") > 1e9).collect().height == 1

@@ -115,6 +115,11 @@ def walk(field: pa.Field) -> Iterator[pa.Field]:
         yield from walk(child)
 
 
+def leaves(field: pa.Field) -> list[pa.Field]:
+    """One field for each of parquet's own columns."""
+    return [part for part in walk(field) if len(list(walk(part))) == 1]
+
+
 def rewrite(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Field:
     """Apply `change` to the field, then to all that is nested in the result."""
     field = change(field)

@@ -33,7 +33,9 @@ def scan(
     connection = duckdb_connection()
     paths = ", ".join(quote_text(glob.escape(source.duckdb_path(connection))) for source in sources)
     selected = [*columns, *(f"{_for_each_file(values)} AS {quote_name(name)}" for name, values in constants.items())]
-    return connection.sql(f"SELECT {', '.join(selected)} FROM read_parquet([{paths}], hive_partitioning = false)")
+    # A file's least and greatest values leave out NaN, which DuckDB counts as greater than any number.
+    options = "hive_partitioning = false, can_have_nan = true"
+    return connection.sql(f"SELECT {', '.join(selected)} FROM read_parquet([{paths}], {options})")
 
 
 def _for_each_file(values: Sequence[Any]) -> str:

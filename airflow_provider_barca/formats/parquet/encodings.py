@@ -1,4 +1,4 @@
-"""The encoding of each column, chosen from a sample. Every one of them is old and widely read."""
+"""The encoding of each column that pyarrow writes, chosen from a sample. Every one of them is old and widely read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from pyarrow import types
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.convert import conform
 from airflow_provider_barca.formats.sizing import SAMPLE_ROWS
+
+_PROBE_BYTES = 16_384
 
 
 def choose(table: pa.Table, stored: pa.Schema) -> dict[str, Any]:
@@ -32,6 +34,12 @@ def choose(table: pa.Table, stored: pa.Schema) -> dict[str, Any]:
         "compression": {path: "lz4" if _compresses(sample, encodings[path]) else "none" for path, sample in leaves},
         "write_statistics": [path for path, sample in leaves if not _is_shuffled_text(sample)],
     }
+
+
+def is_worth_compressing(numbers: Any) -> bool:
+    """Numbers that are packed already, or that are close to random, would take time to save next to nothing."""
+    probe = numbers[:_PROBE_BYTES]
+    return pa.compress(probe, "lz4_raw").size < 0.6 * len(probe)
 
 
 def _leaves(path: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
@@ -58,29 +66,16 @@ def _encoding(sample: pa.Array) -> str | None:
     if types.is_dictionary(kind) or types.is_boolean(kind) or types.is_float16(kind) or not present:
         return None
     distinct = len(sample.unique()) / present
-    if types.is_integer(kind) or types.is_temporal(kind):
-        if distinct > 0.9:
-            return "DELTA_BINARY_PACKED"
-        # Long runs and sorted keys compress in half the time that it takes to look each value up in a dictionary.
-        return "PLAIN" if _shrinks_to(sample) < 0.22 else None
+    if (types.is_integer(kind) or types.is_temporal(kind)) and distinct > 0.9:
+        return "DELTA_BINARY_PACKED"
     return "PLAIN" if distinct > 0.95 else None
 
 
 def _compresses(sample: pa.Array, encoding: str | None) -> bool:
-    """Numbers that are packed already, or that are close to random, would take time to save next to nothing."""
-    if not _is_number(sample.type):
+    if not types.is_floating(sample.type) or encoding != "PLAIN":
         return True
-    return _shrinks_to(sample) < 0.6 if encoding == "PLAIN" else encoding is None and _shrinks_to(sample) < 0.22
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return types.is_integer(kind) or types.is_temporal(kind) or types.is_floating(kind)
-
-
-def _shrinks_to(numbers: pa.Array) -> float:
-    present = pa.concat_arrays([numbers.drop_null()])  # What lies under a null is arbitrary.
-    size = len(present) * present.type.byte_width
-    return pa.compress(present.buffers()[1][:size], "lz4_raw").size / size if size else 0
+    present = pa.concat_arrays([sample.drop_null()])  # What lies under a null is arbitrary.
+    return is_worth_compressing(present.buffers()[1][: len(present) * present.type.byte_width])
 
 
 def _is_shuffled_text(sample: pa.Array) -> bool:

@@ -34,7 +34,7 @@ class ParquetTable(Incoming):
             raise BarcaError(
                 f"{source.location} cannot be read as parquet: {error} If it is whole, write it with other types."
             ) from error
-        counts = [len(_leaves(field)) for field in self.physical]
+        counts = [len(fields.leaves(field)) for field in self.physical]
         self._leaf_starts = [0, *accumulate(counts)]
         self._leaf_types = [self.metadata.schema.column(leaf) for leaf in range(self.metadata.num_columns)]
         self.schema = self._recorded_schema() or self._foreign_schema()
@@ -64,7 +64,7 @@ class ParquetTable(Incoming):
 
         def with_interval(field: pa.Field) -> pa.Field:
             if not fields.children(field.type):
-                kinds = [next(leaves).converted_type for _ in _leaves(field)]
+                kinds = [next(leaves).converted_type for _ in fields.leaves(field)]
                 if kinds == ["INTERVAL"]:
                     return fields.marked(field.with_type(pa.month_day_nano_interval()), type="INTERVAL")
             return field
@@ -114,7 +114,7 @@ class ParquetTable(Incoming):
 
     def extremes(self) -> Iterator[Extreme]:
         """From the footer's statistics, so that no data is read."""
-        leaves = [(field.name, leaf.type) for field in self.physical for leaf in _leaves(field)]
+        leaves = [(field.name, leaf.type) for field in self.physical for leaf in fields.leaves(field)]
         instants = [(position, *leaf) for position, leaf in enumerate(leaves) if is_instant(leaf[1])]
         for group in map(self.metadata.row_group, range(self.metadata.num_row_groups) if instants else ()):
             for position, column, kind in instants:
@@ -129,11 +129,6 @@ def _wide_columns(source: Source) -> list[str]:
 
     with source.open() as file:
         return [name for name, dtype in pl.read_parquet_schema(file).items() if "Int128" in str(dtype)]
-
-
-def _leaves(field: pa.Field) -> list[pa.Field]:
-    """One field for each of parquet's own columns."""
-    return [part for part in fields.walk(field) if len(list(fields.walk(part))) == 1]
 
 
 def _with_pandas_index(schema: pa.Schema) -> pa.Schema:

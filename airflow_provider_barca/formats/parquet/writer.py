@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,13 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from airflow_provider_barca.formats.arrow import fields
-from airflow_provider_barca.formats.arrow.convert import conform
+from airflow_provider_barca.formats.arrow.convert import conform, convert_column
 from airflow_provider_barca.formats.arrow.stored import SCHEMA_KEY, stored_schema
 from airflow_provider_barca.formats.arrow.table import Outgoing, regroup
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.parquet import encodings, footer
-from airflow_provider_barca.formats.sizing import row_group_rows
+from airflow_provider_barca.formats.parquet import encodings, layout, numbers
+from airflow_provider_barca.formats.sizing import SAMPLE_ROWS, row_group_rows
 
-_MAGIC = b"PAR1"
 _MAX_METADATA_BYTES = 50_000_000  # pyarrow reads no text of over 100 MB from a footer
 _MAX_DEPTH = 30  # and no schema of over 100 levels, of which a list takes two
 _MAX_THREADS = 8
@@ -43,29 +43,20 @@ def write(table: Outgoing, path: Path) -> None:
     for field in stored:
         _check(field.name, field, depth=0)
     entries = _metadata(table.schema, stored)
-    pieces = filter(len, table.pieces)
-    first = next(pieces, None)
-    if first is None:
-        return _join([], _empty_footer(stored, entries), path)
+    pieces, empty = filter(len, table.pieces), pa.Table.from_batches([], stored)
+    first = next(pieces, empty)
     is_whole = isinstance(table.pieces, list)
-    rows = row_group_rows(first.nbytes / len(first), first.num_columns, len(first) if is_whole else None)
-    options = encodings.choose(first, stored)
-    encoded = _in_parallel(lambda group: _encode(group, stored, options), regroup(chain([first], pieces), rows))
-    return _join(encoded, _empty_footer(stored, entries), path)
-
-
-def _join(files: Iterable[pa.Buffer], metadata: pq.FileMetaData, path: Path) -> None:
-    """Make one file of many that hold a row group each."""
-    with path.open("wb") as file:
-        file.write(_MAGIC)
-        for ordinal, encoded in enumerate(files):
-            pages, own_footer = _split(encoded)
-            moved = footer.move(bytes(own_footer), distance=file.tell() - len(_MAGIC), ordinal=ordinal)
-            file.write(pages)
-            metadata.append_row_groups(_parse(moved))
-        ending = pa.BufferOutputStream()
-        metadata.write_metadata_file(ending)
-        file.write(ending.getvalue()[len(_MAGIC) :])
+    rows = row_group_rows(first.nbytes / max(len(first), 1), first.num_columns, len(first) if is_whole else None)
+    groups = regroup(chain([first], pieces), rows)
+    head = list(islice(groups, 2)) or [empty]
+    if len(head) == 1 and len(head[0]) < SAMPLE_ROWS:
+        path.write_bytes(_by_pyarrow(head[0], stored, {}, entries))
+        return
+    others = [position for position, field in enumerate(stored) if not numbers.is_number(field.type)]
+    options = encodings.choose(head[0].select(others), fields.select(stored, others))
+    groups = chain((head.pop(0) for _ in range(len(head))), groups)
+    encoded = _in_parallel(partial(_encode, stored=stored, others=others, options=options), groups)
+    layout.join(encoded, _by_pyarrow(empty, stored, {}, entries), path)
 
 
 def _check(column: str, field: pa.Field, depth: int) -> None:
@@ -83,15 +74,13 @@ def _is_unwritable(kind: pa.DataType) -> bool:
     return types.is_union(kind) or is_empty_array or kind in (pa.struct([]), pa.binary(0))
 
 
-def _in_parallel(encode: Callable[[pa.Table], pa.Buffer], groups: Iterator[pa.Table]) -> Iterator[pa.Buffer]:
+def _in_parallel(
+    encode: Callable[[pa.Table], layout.RowGroup], groups: Iterator[pa.Table]
+) -> Iterator[layout.RowGroup]:
     """`map`, in order, drawing groups no faster than they are written."""
-    head = list(islice(groups, 2))
-    if len(head) < 2:
-        yield from map(encode, head)
-        return
     threads = min(pa.cpu_count(), _MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[pa.Buffer]] = deque(pool.submit(encode, head.pop(0)) for _ in range(2))
+        pending: deque[Future[layout.RowGroup]] = deque()
         for group in groups:
             pending.append(pool.submit(encode, group))
             if len(pending) > threads:
@@ -100,16 +89,29 @@ def _in_parallel(encode: Callable[[pa.Table], pa.Buffer], groups: Iterator[pa.Ta
             yield pending.popleft().result()
 
 
-def _encode(group: pa.Table, stored: pa.Schema, options: dict[str, Any]) -> pa.Buffer:
-    """A whole parquet file with this one row group."""
+def _encode(group: pa.Table, stored: pa.Schema, others: list[int], options: dict[str, Any]) -> layout.RowGroup:
+    """pyarrow encodes the columns at the positions `others`, and `numbers` the rest."""
+    file = _by_pyarrow(group.select(others), fields.select(stored, others), options, {}) if others else None
+    theirs, chunks = iter(layout.chunks_of(file) if file else ()), list[layout.Chunk]()
+    for field, column in zip(stored, group.columns, strict=True):
+        if numbers.is_number(field.type):
+            chunks.append(numbers.encode(field, convert_column(column, field)))
+        else:
+            chunks += islice(theirs, len(fields.leaves(field)))
+    return layout.RowGroup(len(group), chunks)
+
+
+def _by_pyarrow(group: pa.Table, stored: pa.Schema, options: dict[str, Any], entries: dict[str, str]) -> pa.Buffer:
+    """A whole parquet file, with one row group if there are rows."""
     schema = pa.schema(
         _unless_large_dictionary(field, column) for field, column in zip(stored, group.columns, strict=True)
     )
-    group = conform(group, schema)
     sink = pa.BufferOutputStream()
     try:
         with pq.ParquetWriter(sink, schema, **(_OPTIONS | options)) as writer:
-            writer.write_table(group, row_group_size=len(group))
+            if len(group):
+                writer.write_table(conform(group, schema), row_group_size=len(group))
+            writer.add_key_value_metadata(entries)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:  # such as a null in a column declared without
         raise InexactError(str(error)) from error
     return sink.getvalue()
@@ -117,7 +119,7 @@ def _encode(group: pa.Table, stored: pa.Schema, options: dict[str, Any]) -> pa.B
 
 def _unless_large_dictionary(field: pa.Field, column: pa.ChunkedArray) -> pa.Field:
     """A dictionary is copied whole into each row group, and may hold no null. Parquet can make its own instead."""
-    if types.is_dictionary(column.type):
+    if types.is_dictionary(column.type) and column.num_chunks:
         dictionary = column.chunk(0).dictionary
         is_shared = all(chunk.dictionary.equals(dictionary) for chunk in column.chunks[1:])
         if is_shared and len(dictionary) <= max(len(column) // 8, 1000) and not dictionary.null_count:
@@ -126,17 +128,6 @@ def _unless_large_dictionary(field: pa.Field, column: pa.ChunkedArray) -> pa.Fie
         field,
         lambda part: pa.field(part.name, pa.large_string(), part.nullable) if types.is_dictionary(part.type) else part,
     )
-
-
-def _split(file: pa.Buffer) -> tuple[pa.Buffer, pa.Buffer]:
-    """The pages and the footer of a parquet file."""
-    end = len(file) - 8
-    start = end - int.from_bytes(file[end : end + 4].to_pybytes(), "little")
-    return file[len(_MAGIC) : start], file[start:end]
-
-
-def _parse(thrift: bytes) -> pq.FileMetaData:
-    return pq.ParquetFile(pa.BufferReader(_MAGIC + thrift + len(thrift).to_bytes(4, "little") + _MAGIC)).metadata
 
 
 def _metadata(schema: pa.Schema, stored: pa.Schema) -> dict[str, str]:
@@ -151,13 +142,6 @@ def _metadata(schema: pa.Schema, stored: pa.Schema) -> dict[str, str]:
         largest = max(schema, key=lambda field: pa.schema([field]).serialize().size)
         raise InexactError(f"its metadata, with the categories of column {largest.name!r}, is over 50 MB")
     return entries
-
-
-def _empty_footer(stored: pa.Schema, entries: dict[str, str]) -> pq.FileMetaData:
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, stored, **_OPTIONS) as writer:
-        writer.add_key_value_metadata(entries)
-    return _parse(bytes(_split(sink.getvalue())[1]))
 
 
 def _is_text(data: bytes) -> bool:

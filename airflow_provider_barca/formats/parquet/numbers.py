@@ -1,0 +1,96 @@
+"""A column of numbers, dates or times as a parquet column chunk: its pages, and what the footer says of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from airflow_provider_barca.formats.arrow.convert import to_numpy
+from airflow_provider_barca.formats.faults import InexactError
+from airflow_provider_barca.formats.parquet import encodings, layout, packing, thrift
+from airflow_provider_barca.formats.parquet.packing import PLAIN, RLE
+from airflow_provider_barca.formats.parquet.thrift import BINARY, I32, I64, LIST, STRUCT, TRUE
+
+_PHYSICAL_TYPES = {"i4": 1, "i8": 2, "f4": 4, "f8": 5}
+_UNCOMPRESSED, _LZ4_RAW = 0, 7
+_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Whether parquet holds the stored type as a signed integer or a float."""
+    if types.is_decimal128(kind):
+        return kind.precision <= 18
+    is_signed = types.is_signed_integer(kind) or kind in (pa.uint8(), pa.uint16())
+    return is_signed or types.is_temporal(kind) or kind in (pa.float32(), pa.float64())
+
+
+def encode(field: pa.Field, column: pa.ChunkedArray) -> layout.Chunk:
+    if column.null_count and not field.nullable:
+        raise InexactError(f"column {field.name!r} has nulls, but is declared to have none")
+    array = column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+    values = _physical(array.drop_null() if array.null_count else array)
+    low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+    encoding, buffers, dictionary = packing.encode(values, low, high)
+    codec = _LZ4_RAW if encodings.is_worth_compressing(buffers[-1]) else _UNCOMPRESSED
+    first, first_raw_bytes = [], 0
+    if dictionary is not None:
+        header = {7: (STRUCT, {1: (I32, len(dictionary)), 2: (I32, PLAIN)})}
+        first, first_raw_bytes = _page(_DICTIONARY_PAGE, header, [dictionary.view("uint8")], codec)
+    header = {5: (STRUCT, {1: (I32, len(array)), 2: (I32, encoding), 3: (I32, RLE), 4: (I32, RLE)})}
+    data, raw_bytes = _page(_DATA_PAGE, header, [*(_levels(array) if field.nullable else ()), *buffers], codec)
+    metadata: thrift.Struct = {
+        1: (I32, _PHYSICAL_TYPES[values.dtype.str[1:]]),
+        2: (LIST, (I32, [*([PLAIN] if first else []), RLE, encoding])),
+        3: (LIST, (BINARY, [field.name.encode()])),
+        4: (I32, codec),
+        5: (I64, len(array)),
+        layout.RAW_BYTES: (I64, first_raw_bytes + raw_bytes),
+        layout.STORED_BYTES: (I64, _size(first + data)),
+        layout.DATA_OFFSET: (I64, _size(first)),
+        **({layout.DICTIONARY_OFFSET: (I64, 0)} if first else {}),
+        12: (STRUCT, _statistics(low, high, array.null_count)),
+    }
+    return layout.Chunk(first + data, metadata)
+
+
+def _physical(array: pa.Array) -> np.ndarray:
+    kind = array.type
+    if types.is_decimal(kind):
+        return to_numpy(array, np.dtype(("int64", 2)))[:, 0].astype("int32" if kind.precision <= 9 else "int64")
+    family = "float" if types.is_floating(kind) else "uint" if types.is_unsigned_integer(kind) else "int"
+    values = to_numpy(array, f"{family}{kind.bit_width}")
+    return values if kind.bit_width >= 32 else values.astype("int32")
+
+
+def _levels(array: pa.Array) -> list[Any]:
+    """Which rows have a value."""
+    if array.null_count:
+        start, end = array.offset, array.offset + len(array)
+        bits = np.unpackbits(np.frombuffer(array.buffers()[0], "uint8")[start // 8 : -(-end // 8)], bitorder="little")
+        runs = packing.bit_packed_run(np.packbits(bits[start % 8 :][: len(array)], bitorder="little"), len(array))
+    else:
+        runs = [thrift.varint(len(array) << 1) + b"\1"]
+    return [_size(runs).to_bytes(4, "little"), *runs]
+
+
+def _page(kind: int, header: thrift.Struct, buffers: Sequence[Any], codec: int) -> tuple[list[Any], int]:
+    """The page's buffers, and the size that it would have without compression."""
+    stored = [pa.compress(b"".join(buffers), "lz4_raw")] if codec == _LZ4_RAW else buffers
+    opening = thrift.encode({1: (I32, kind), 2: (I32, _size(buffers)), 3: (I32, _size(stored)), **header})
+    return [opening, *stored], len(opening) + _size(buffers)
+
+
+def _statistics(low: Any, high: Any, nulls: int) -> thrift.Struct:
+    if np.isnan(low):  # Engines that sort NaN last would skip its row group by the other values.
+        return {3: (I64, nulls)}
+    zero = low.dtype.type(0)  # The format asks for -0.0 as a least value and 0.0 as a greatest, whichever there is.
+    least, greatest = (BINARY, (low or -zero).tobytes()), (BINARY, (high or zero).tobytes())
+    return {1: greatest, 2: least, 3: (I64, nulls), 5: greatest, 6: least, 7: (TRUE, None), 8: (TRUE, None)}
+
+
+def _size(buffers: Sequence[Any]) -> int:
+    return sum(map(len, buffers))

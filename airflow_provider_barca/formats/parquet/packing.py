@@ -1,0 +1,109 @@
+"""
+Parquet's encodings of numbers, a whole array at a time.
+
+pyarrow looks up and packs one value after another, which takes three times as long as these few passes of numpy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_barca.formats.arrow.convert import from_numpy, to_numpy
+from airflow_provider_barca.formats.parquet.thrift import varint, zigzag
+
+PLAIN, RLE, DELTA_BINARY_PACKED, RLE_DICTIONARY = 0, 3, 5, 8
+
+_SAMPLE_VALUES = 2048
+_DISTINCT_SHARE = 0.93
+_SPARE_BITS = 4
+_BLOCK, _MINIBLOCKS = 128, 4
+
+
+class Encoded(NamedTuple):
+    encoding: int
+    buffers: Sequence[Any]
+    dictionary: np.ndarray | None = None
+
+
+def encode(values: np.ndarray, low: Any, high: Any) -> Encoded:
+    """Integers or floats, of 32 or 64 bits, from `low` to `high`. With a NaN among them, both are NaN."""
+    sample = np.sort(_bits(values)[:: len(values) // _SAMPLE_VALUES | 1])
+    distinct = 1 + int(np.count_nonzero(sample[1:] != sample[:-1]))
+    if distinct < _DISTINCT_SHARE * len(sample):
+        longest = min(distinct << _SPARE_BITS, len(values) // 8)
+        codes, dictionary = _by_range(values, low, high, longest) or _by_hash(values)
+        width = _width(len(dictionary) - 1)
+        return Encoded(RLE_DICTIONARY, [bytes([width]), *bit_packed_run(_pack(codes, width), len(codes))], dictionary)
+    return _deltas(values, low, high) or Encoded(PLAIN, [values.view("uint8")])
+
+
+def bit_packed_run(packed: np.ndarray, count: int) -> list[Any]:
+    return [varint(-(-count // 8) << 1 | 1), packed]
+
+
+def _by_range(values: np.ndarray, low: Any, high: Any, longest: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Whole numbers that lie close together need no search: a dictionary may hold values that are never used."""
+    if not high.item() - low.item() < longest:
+        return None
+    codes = (values - low).astype(_lane(_width(int(high - low))))
+    # Bit for bit, so that neither a fraction nor the sign of a zero is lost.
+    if values.dtype.kind == "f" and not np.array_equal(_bits(codes.astype(values.dtype) + low), _bits(values)):
+        return None
+    return codes, np.arange(int(high - low) + 1, dtype=values.dtype) + low
+
+
+def _by_hash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found = from_numpy(values, pa.int64() if values.itemsize == 8 else pa.int32()).dictionary_encode()
+    return to_numpy(found.indices, "int32"), to_numpy(found.dictionary, values.dtype)
+
+
+def _deltas(values: np.ndarray, low: Any, high: Any) -> Encoded | None:
+    """Every block gets the same least step and the same width, so that all are packed at once."""
+    bits = 8 * values.itemsize
+    if values.dtype.kind == "f" or len(values) < 2 or int(high) - int(low) >= 2 ** (bits - 2):
+        return None
+    steps = np.diff(values)
+    least = int(steps.min())
+    width = _width(int(steps.max()) - least)
+    if width > min(bits - 8, 32):
+        return None
+    packed = _pack(np.subtract(steps, least, out=steps), width, multiple=_BLOCK).reshape(-1, _BLOCK * width // 8)
+    opening = np.frombuffer(varint(zigzag(least)) + bytes([width] * _MINIBLOCKS), "uint8")
+    blocks = np.hstack([np.broadcast_to(opening, (len(packed), len(opening))), packed]).ravel()
+    unused_bytes = -len(steps) % _BLOCK // (_BLOCK // _MINIBLOCKS) * (_BLOCK // _MINIBLOCKS) * width // 8
+    header = b"".join(map(varint, (_BLOCK, _MINIBLOCKS, len(values), zigzag(int(values[0])))))
+    return Encoded(DELTA_BINARY_PACKED, [header, blocks[: len(blocks) - unused_bytes]])
+
+
+def _width(greatest: int) -> int:
+    """Bits for each value, rounded up so that the values in one 64-bit word make whole bytes."""
+    bits = max(greatest.bit_length(), 1)
+    return bits + -bits % (1 if bits <= 8 else 2 if bits <= 16 else 4)
+
+
+def _lane(width: int) -> np.dtype:
+    return np.dtype("<u1" if width <= 8 else "<u2" if width <= 16 else "<u4")
+
+
+def _pack(numbers: np.ndarray, width: int, multiple: int = 8) -> np.ndarray:
+    """The low `width` bits of each number, end to end, with zeros up to a multiple of that many numbers."""
+    words = np.zeros(len(numbers) + -len(numbers) % multiple, _lane(width))
+    words[: len(numbers)] = numbers
+    while width < (lane := 8 * words.itemsize) < 64:  # each pair of neighbours becomes one word
+        words = words.view(f"<u{lane // 4}")
+        upper = words >> lane
+        upper <<= width
+        words &= 2**lane - 1
+        words |= upper
+        width *= 2
+    if width < lane:
+        words = np.ndarray(len(words), f"V{width // 8}", words, strides=(8,)).copy()
+    return words.view("uint8")
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"u{values.itemsize}")
