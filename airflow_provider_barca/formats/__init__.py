@@ -5,7 +5,7 @@ from airflow_provider_barca.formats.duckdb_session import add_connection_note, d
 from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.formats.model import EXTENSIONS, SERIALIZERS, Content, Part, Reader
 from airflow_provider_barca.formats.table_reading import from_arrow, read_foreign, read_parts, to_batches
-from airflow_provider_barca.formats.values import read, write
+from airflow_provider_barca.formats.values import first_format, read, write
 
 __all__ = [
     "EXTENSIONS",
@@ -16,6 +16,7 @@ __all__ = [
     "Reader",
     "add_connection_note",
     "duckdb_connection",
+    "first_format",
     "from_arrow",
     "input_views",
     "read",

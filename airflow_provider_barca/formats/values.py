@@ -14,7 +14,6 @@ from airflow_provider_barca.formats.faults import InexactError, full_disk_as_os_
 from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.formats.model import SERIALIZERS, Content, Part, Reader
 from airflow_provider_barca.formats.source import Source
-from airflow_provider_barca.formats.writeback import written_back
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +27,23 @@ def write(value: object, path: Path, *, serializer: str | None = None, allow_pic
             return _write_pickle(value, path, allow_pickle, "serializer='pickle' asks for it")
         if serializer is None and (type(value) is bytes or isinstance(value, File)):
             return _write_file(value, path)
-        format = serializer or ("parquet" if table_type(value) else "json")
+        format = first_format(value, serializer)
         try:
             return json.write(value, path) if format == "json" else _write_table(value, path, format)
         except InexactError as error:
             reason = f"{format} cannot hold it exactly: {error}"
         if serializer not in (None, "parquet"):
             raise BarcaError(f"The result cannot be stored, because {reason}. Convert it, or remove `serializer=`.")
+        path.unlink(missing_ok=True)  # Whoever follows the first file must not see it shrink.
         content = _write_pickle(value, path, allow_pickle, reason)
         level = logging.WARNING if format == "parquet" else logging.INFO
         log.log(level, "The result is stored as a pickle, because %s.", reason)
         return content
+
+
+def first_format(value: object, serializer: str | None) -> str:
+    """The format that `write` tries first for anything but a file."""
+    return serializer or ("parquet" if table_type(value) else "json")
 
 
 def read(source: Source, content: Content, reader: Reader | None = None) -> Any:
@@ -61,8 +66,7 @@ def _write_table(value: object, path: Path, format: str) -> Content:
         raise InexactError(f"a {type_name(value)} is not a table")
     if not kind.is_lazy and type(value).__module__.split(".")[0] != kind.value.split(".")[0]:
         raise InexactError(f"{type_name(value)} is a subclass of {kind.value}")
-    with written_back(path):
-        return table_writing.write(value, kind, path, format)
+    return table_writing.write(value, kind, path, format)
 
 
 def _write_file(value: bytes | File, path: Path) -> Content:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import mmap
-import os
 import socket
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import xxhash
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
+from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.removals import removed_at
 
 if TYPE_CHECKING:
@@ -18,21 +18,17 @@ if TYPE_CHECKING:
     from airflow_provider_barca.store.artifact import Artifact
 
 
-_WINDOW_BYTES = 16 << 20
+_PIECE_BYTES = 4 << 20
 
 
-def digest_of(content: BinaryIO | memoryview, format: str, *, is_immutable: bool = False) -> str:
+def digest_of(content: BinaryIO | memoryview | GrowingFile, format: str) -> str:
     """A fast hash guards against accidents. A pickle can run code, so it gets one that cannot be forged."""
     hasher: Any = hashlib.sha256() if format == "pickle" else xxhash.xxh3_128()
     if isinstance(content, memoryview):
         hasher.update(content)
-    elif is_immutable:
-        # Mapping saves a copy, and is safe for a local file that nobody changes. Windows keep memory flat.
-        size = os.fstat(content.fileno()).st_size
-        for start in range(0, size, _WINDOW_BYTES):
-            length = min(_WINDOW_BYTES, size - start)
-            with mmap.mmap(content.fileno(), length, offset=start, access=mmap.ACCESS_READ) as window:
-                hasher.update(window)
+    elif isinstance(content, GrowingFile):
+        for piece in content.pieces(_PIECE_BYTES):
+            hasher.update(piece)
     else:
         hashlib.file_digest(content, lambda: hasher)  # type: ignore[arg-type]
     return f"{'sha256' if format == 'pickle' else 'xxh3-128'}:{hasher.hexdigest()}"
@@ -50,8 +46,8 @@ def check_digest(artifact: Artifact, source: Source) -> None:
     try:
         # A pickle must be the very bytes that get loaded.
         if source.is_local and artifact.format != "pickle":
-            with source.open() as stream:
-                digest = digest_of(stream, artifact.format, is_immutable=True)
+            with GrowingFile(Path(source.location), is_whole=True) as file:
+                digest = digest_of(file, artifact.format)
         else:
             digest = digest_of(source.read(), artifact.format)
     except (FileNotFoundError, MissingObjectError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,10 +12,13 @@ from stat import S_ISDIR
 
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.formats.source import LocalSource
+from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.objects import ObjectInfo
 
 SCRATCH_FOLDER = ".scratch"
 _PLACING_TRIES = 8
+_WRITEBACK_BYTES = 2 << 20
+_SYNC_FILE_RANGE_WRITE = 2
 _PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 _FULL_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
@@ -67,6 +71,13 @@ class LocalObjects:
     def upload(self, path: Path, key: str) -> None:
         with self._faults(key):
             self._place(path, key, os.replace)
+
+    def upload_growing(self, file: GrowingFile, key: str) -> None:
+        # The flush would otherwise begin only now, and take twice as long as the writing did.
+        for start, length in file.spans(_WRITEBACK_BYTES):
+            if length == _WRITEBACK_BYTES:
+                _begin_flush(file.descriptor, start, length)
+        self.upload(file.path, key)
 
     def stat(self, key: str) -> ObjectInfo | None:
         with suppress(MissingObjectError), self._faults(key):
@@ -164,6 +175,14 @@ def _describe(key: str, status: os.stat_result) -> ObjectInfo:
     # ctime tells of a rewrite that kept the size and restored mtime, as `cp -p` does.
     version = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
     return ObjectInfo(key, status.st_size, status.st_mtime, version)
+
+
+def _begin_flush(descriptor: int, start: int, length: int) -> None:
+    """Only a hint: it does not wait, and `_flush` hears of any fault."""
+    if sys.platform == "linux":
+        from ctypes import CDLL, c_int64
+
+        CDLL(None).sync_file_range(descriptor, c_int64(start), c_int64(length), _SYNC_FILE_RANGE_WRITE)
 
 
 def _flush(path: str | Path) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from airflow_provider_barca.formats.source import Source
+from airflow_provider_barca.store.growing import GrowingFile
 
 
 class ObjectInfo(NamedTuple):
@@ -49,6 +50,9 @@ class Objects(Protocol):
 
     def upload(self, path: Path, key: str) -> None:
         """Turn the file at a `scratch` path into the object `key`, with bounded memory."""
+
+    def upload_growing(self, file: GrowingFile, key: str) -> None:
+        """`upload`, begun while another thread is still writing. If the file is abandoned, there is no object."""
 
     def stat(self, key: str) -> ObjectInfo | None:
         """None if there is no such object."""

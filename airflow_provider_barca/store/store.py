@@ -4,30 +4,25 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.formats.file import File
-from airflow_provider_barca.formats.model import EXTENSIONS, Content, Part, Reader
+from airflow_provider_barca.formats.model import Part, Reader
 from airflow_provider_barca.formats.source import Source
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Label
-from airflow_provider_barca.store.integrity import check_digest, check_size, digest_of
-from airflow_provider_barca.store.local import is_full_disk, no_room
-from airflow_provider_barca.store.names import slug
+from airflow_provider_barca.store.integrity import check_digest, check_size
 from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.writing import write_artifact
 
 PICKLES_FOLDER = "pickles/"
 
-_SMALL_JSON_BYTES = 1 << 20
 _WORTH_A_THREAD_BYTES = 4 << 20
 _LAZY_DIGEST_BYTES = 32 << 20
 _REMOTE_THREADS = 16
@@ -61,48 +56,23 @@ class Store:
 
     def save(self, value: Any, label: Label, *, serializer: str | None = None) -> Artifact:
         """Write `value` as a new artifact. It is in no Dataset until the catalog is told."""
-        with self.objects.scratch() as path:
-            try:
-                content = formats.write(value, path, serializer=serializer, allow_pickle=not self._pickle_refusal())
-            except OSError as error:
-                if is_full_disk(error):
-                    raise no_room(f"the result of {label.producer} in {path.parent}", error) from error
-                raise
-            is_small_json = content.format == "json" and path.stat().st_size <= _SMALL_JSON_BYTES
-            small_json = path.read_bytes() if is_small_json else None
-            artifact = self.adopt(path, content, label)
+        content, sent = write_artifact(value, label, self.objects, serializer, allow_pickle=not self._pickle_refusal())
+        if content.format == "pickle":
+            self.objects.put(pickle_record_key(sent.key), encode_record({"digest": sent.digest}))
         is_mappable = isinstance(value, Sequence | dict) and not isinstance(value, str | bytes | bytearray)
-        return replace(artifact, small_json=small_json, length=len(value) if is_mappable else None)
+        return Artifact(
+            **vars(content),
+            **vars(label),
+            **sent._asdict(),
+            path=self.objects.locate(sent.key),
+            stored_at=dt.datetime.now(dt.UTC),
+            length=len(value) if is_mappable else None,
+            store=self,
+        )
 
     def save_row(self, row: Any, label: Label) -> Artifact:
         """Store an XCom row. It is already in Airflow's encoding, which is the standard library's JSON."""
         return replace(self.save(json.dumps(row).encode(), label), format="json", returned=HOLDS_ROW)
-
-    def adopt(self, path: Path, content: Content, label: Label) -> Artifact:
-        """Make an artifact of a finished file at a scratch path."""
-        producer = label.producer
-        folder = f"{slug(label.dataset or f'{producer.dag_id}.{producer.task_id}')}/{slug(producer.run_id)}"
-        key = f"{ARTIFACTS_FOLDER}{folder}/{os.urandom(16).hex()}{_extension(content)}"
-        size = path.stat().st_size
-        digests = []
-
-        def note_digest() -> None:
-            digests.append(digest_of(file, content.format, is_immutable=True))
-
-        with path.open("rb") as file, _meanwhile(note_digest, size):
-            self.objects.upload(path, key)
-        if content.format == "pickle":
-            self.objects.put(pickle_record_key(key), encode_record({"digest": digests[0]}))
-        return Artifact(
-            **vars(content),
-            **vars(label),
-            key=key,
-            path=self.objects.locate(key),
-            size_bytes=size,
-            digest=digests[0],
-            stored_at=dt.datetime.now(dt.UTC),
-            store=self,
-        )
 
     def load(self, artifact: Artifact, reader: Reader | None = None) -> Any:
         """The value; a table as `reader` asks, else as the type that was returned."""
@@ -188,11 +158,6 @@ def _meanwhile(work: Callable[[], None], size: int) -> Iterator[None]:
             yield
         finally:
             outcome.result()
-
-
-def _extension(content: Content) -> str:
-    own = re.search(r"\.[A-Za-z0-9]{1,16}\Z", content.details.get("name", ""))
-    return EXTENSIONS[content.format] or (own[0] if own else "")
 
 
 def pickle_record_key(key: str) -> str:

@@ -84,7 +84,10 @@ def test_a_filter_on_a_dimension_opens_no_other_file(store):
 
 
 NUMBERS = [
-    *map(pa.type_for_alias, "int8 uint8 int16 uint16 int32 int64 float32 float64 date32 timestamp[ns]".split()),
+    *map(
+        pa.type_for_alias,
+        ["int8", "uint8", "int16", "uint16", "int32", "int64", "float32", "float64", "date32", "timestamp[ns]"],
+    ),
     pa.decimal128(9, 2),
     pa.decimal128(18, 0),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import tempfile
@@ -10,11 +11,12 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from obstore.exceptions import AlreadyExistsError, GenericError
 
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError
+from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.objects import ObjectInfo
 from airflow_provider_barca.store.s3.bucket import Bucket
 from airflow_provider_barca.store.s3.source import PART_BYTES, PARTS_AT_ONCE, S3Source
@@ -80,17 +82,23 @@ class S3Objects:
             yield Path(folder, "upload")
 
     def upload(self, path: Path, key: str) -> None:
-        target, size = self._path(key), path.stat().st_size
-        part_bytes = part_size(size)
+        with GrowingFile(path, is_whole=True) as file:
+            self.upload_growing(file, key)
+
+    def upload_growing(self, file: GrowingFile, key: str) -> None:
+        target = self._path(key)
 
         def request(client: S3Store) -> None:
-            with path.open("rb") as file:
-                # Read from Python, so that a task's timeout or SIGTERM is heard between parts.
-                parts = iter(lambda: file.read(part_bytes), b"")
-                content = parts if size > part_bytes else file.read()
-                client.put(target, content, chunk_size=part_bytes, max_concurrency=PARTS_AT_ONCE)
+            size = file.size_past(PART_BYTES)
+            # Drawn from Python, so that a task's timeout or SIGTERM is heard between parts.
+            content: Any = _parts(file, part_size(size)) if size > PART_BYTES else os.pread(file.descriptor, size, 0)
+            client.put(target, content, chunk_size=part_size(size), max_concurrency=PARTS_AT_ONCE)
 
-        self._bucket.call(target, request)
+        try:
+            self._bucket.call(target, request)
+        except _TooManyPartsError:
+            file.size_past(math.inf)
+            self._bucket.call(target, request)
 
     def stat(self, key: str) -> ObjectInfo | None:
         with suppress(MissingObjectError):
@@ -183,7 +191,18 @@ class S3Objects:
 
 
 def part_size(size: int) -> int:
-    return max(PART_BYTES, -(-size // MAX_PARTS))
+    return PART_BYTES * max(1, -(-size // (MAX_PARTS * PART_BYTES)))
+
+
+class _TooManyPartsError(Exception):
+    """The file has outgrown the size of part with which its upload began."""
+
+
+def _parts(file: GrowingFile, length: int) -> Iterator[memoryview]:
+    for number, piece in enumerate(file.pieces(length)):
+        if number == MAX_PARTS:
+            raise _TooManyPartsError
+        yield memoryview(piece)
 
 
 def _delete(paths: list[str], client: S3Store) -> None:

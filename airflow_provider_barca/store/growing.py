@@ -1,0 +1,66 @@
+"""A file that is hashed and sent on while it is still being written."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 0.1
+
+
+class AbandonedError(Exception):
+    """The file will never be whole."""
+
+
+class GrowingFile:
+    """One thread writes the file from start to end, and others follow it. They map it, so it must never shrink."""
+
+    def __init__(self, path: Path, *, is_whole: bool = False) -> None:
+        self.path = path
+        self._has_ended, self._is_abandoned = threading.Event(), False
+        if is_whole:
+            self.finish()
+        else:
+            path.touch()
+        self.descriptor = os.open(path, os.O_RDONLY)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+
+    def finish(self) -> None:
+        self._has_ended.set()
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
+        self._has_ended.set()
+
+    def size_past(self, wanted: float) -> int:
+        """Its size, once that is more than `wanted` or the file is whole."""
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            has_ended, size = self._has_ended.is_set(), os.fstat(self.descriptor).st_size
+            if self._is_abandoned:
+                raise AbandonedError(self.path)
+            if has_ended or size > wanted:
+                return size
+            self._has_ended.wait(pause)
+            pause = min(pause * 1.1, _LONGEST_PAUSE_SECONDS)
+
+    def spans(self, length: int) -> Iterator[tuple[int, int]]:
+        """The start and length of each piece, as soon as it is written. Only the last may be shorter."""
+        start = 0
+        while (size := self.size_past(start + length)) > start:
+            yield start, min(length, size - start)
+            start += length
+
+    def pieces(self, length: int) -> Iterator[mmap.mmap]:
+        """Mapping saves a copy, and pieces keep memory flat. `length` is a whole number of megabytes."""
+        for start, size in self.spans(length):
+            yield mmap.mmap(self.descriptor, size, offset=start, access=mmap.ACCESS_READ)

@@ -1,0 +1,83 @@
+"""From a value to an object in the store. A table is hashed and sent while it is being written."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from airflow_provider_barca import formats
+from airflow_provider_barca.formats.model import EXTENSIONS, Content
+from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Label
+from airflow_provider_barca.store.growing import GrowingFile
+from airflow_provider_barca.store.integrity import digest_of
+from airflow_provider_barca.store.local import is_full_disk, no_room
+from airflow_provider_barca.store.names import slug
+from airflow_provider_barca.store.objects import Objects
+
+_SMALL_JSON_BYTES = 1 << 20
+
+
+class Sent(NamedTuple):
+    """The fields of an artifact that describe its object."""
+
+    key: str
+    size_bytes: int
+    digest: str
+    small_json: bytes | None
+
+
+def write_artifact(
+    value: Any, label: Label, objects: Objects, serializer: str | None, *, allow_pickle: bool
+) -> tuple[Content, Sent]:
+    def write(path: Path) -> Content:
+        try:
+            return formats.write(value, path, serializer=serializer, allow_pickle=allow_pickle)
+        except OSError as error:
+            if is_full_disk(error):
+                raise no_room(f"the result of {label.producer} in {path.parent}", error) from error
+            raise
+
+    format = formats.first_format(value, serializer)
+    with objects.scratch() as path:
+        if formats.table_type(value) and format in EXTENSIONS:
+            with GrowingFile(path) as file, _sending(file, objects, _new_key(label, format), format) as finish:
+                if (content := write(path)).format == format:
+                    return content, finish()
+        else:
+            content = write(path)
+        key = _new_key(label, content.format, content.details.get("name", ""))
+        with GrowingFile(path, is_whole=True) as file, _sending(file, objects, key, content.format) as finish:
+            return content, finish()
+
+
+@contextmanager
+def _sending(file: GrowingFile, objects: Objects, key: str, format: str) -> Iterator[Callable[[], Sent]]:
+    """Gives the function to call once the file is whole. Without that call, no object is made."""
+
+    def finish() -> Sent:
+        file.finish()
+        upload.result()
+        size = file.size_past(0)
+        is_small_json = format == "json" and size <= _SMALL_JSON_BYTES
+        return Sent(key, size, digest.result(), os.pread(file.descriptor, size, 0) if is_small_json else None)
+
+    with ThreadPoolExecutor(2, thread_name_prefix="barca-send") as pool:
+        try:
+            # Airflow looks up connections through context variables.
+            upload = pool.submit(copy_context().run, objects.upload_growing, file, key)
+            digest = pool.submit(digest_of, file, format)
+            yield finish
+        finally:
+            file.abandon()
+
+
+def _new_key(label: Label, format: str, file_name: str = "") -> str:
+    producer, own = label.producer, re.search(r"\.[A-Za-z0-9]{1,16}\Z", file_name)
+    folder = f"{slug(label.dataset or f'{producer.dag_id}.{producer.task_id}')}/{slug(producer.run_id)}"
+    return f"{ARTIFACTS_FOLDER}{folder}/{os.urandom(16).hex()}{EXTENSIONS[format] or (own[0] if own else '')}"
