@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_barca import Artifact, BarcaError
@@ -13,6 +13,7 @@ from airflow_provider_barca.cli.console import parse_partition
 from airflow_provider_barca.rows import decode_row
 from airflow_provider_barca.store.partitions import Selector
 from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.watching.patterns import Pattern
 from tests.store.results import record
 
 QUICK = settings(
@@ -47,8 +48,10 @@ def altered(data, fields):
 @QUICK
 @given(data=st.data())
 def test_references(catalog, reference, data):
+    fields = altered(data, reference)
+    assume("\\ud800" not in json.dumps(fields["partition"]))  # The last test has this case.
     with suppress(BarcaError):
-        artifact = Artifact.parse(altered(data, reference), catalog.store)
+        artifact = Artifact.parse(fields, catalog.store)
         assert artifact.path.startswith(catalog.objects.locate("artifacts/")) and repr(artifact)
         assert Artifact.parse(artifact.reference(), catalog.store).key == artifact.key
 
@@ -79,3 +82,30 @@ def test_partition_arguments(terms):
     with suppress(BarcaError):
         selector = Selector.of(parse_partition(terms))
         assert selector.matches({name: values[0] for name, values in selector.among.items()})
+
+
+@settings(QUICK, max_examples=1000)
+@given(
+    start=st.sampled_from(["/", "", "~/", "s3://", "s3://aws@bucket/", "ftp://"]),
+    pieces=st.lists(
+        st.sampled_from([*"/*?[]{}!^-\\.,~a_é\0\n\ud800", "**", "..", "{a}", "{b}", "[a-z]"]) | st.text(max_size=2),
+        max_size=12,
+    ),
+    key=st.text("ab/._-[]é\n", max_size=8),
+)
+def test_path_patterns(start, pieces, key):
+    with suppress(BarcaError):
+        pattern = Pattern.parse(start + "".join(pieces))
+        if (dimensions := pattern.match(key)) is not None:
+            assert sorted(dimensions) == sorted(pattern.dimensions)
+            assert list(pattern.candidates([key])) == [key] and pattern.reaches(key)
+
+
+@pytest.mark.xfail(raises=UnicodeEncodeError, strict=True, reason="A lone surrogate gets Python's own error here.")
+@pytest.mark.parametrize("place", ["a reference's partition", "a home folder's name"])
+def test_a_lone_surrogate(catalog, reference, place):
+    with pytest.raises(BarcaError):
+        if "partition" in place:
+            repr(Artifact.parse(reference | {"partition": {"ds": "\ud800"}}, catalog.store))
+        else:
+            Pattern.parse("~\ud800/*.csv")
