@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.datasets.origins import refuse_fragments
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.reading import read_as
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact
@@ -57,7 +58,7 @@ def find_artifacts(
     dataset = open_directory(opened, tested=tested).full_name(getattr(name, "name", name))
     catalog, selector = open_catalog(dataset, opened, tested=tested), Selector.of(partition or {})
     if run_id is None:
-        return catalog.select_some(selector)
+        return refuse_fragments(catalog.select_some(selector))
     return _of_run(catalog, run_id, selector)
 
 

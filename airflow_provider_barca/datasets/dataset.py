@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Asset
 
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets import yields
+from airflow_provider_barca.datasets import origins, yields
 from airflow_provider_barca.datasets.inputs import Input
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition, Selector, check_dimensions, make_value
@@ -67,7 +67,7 @@ class BarcaDataset(Asset, _Selectable):
         return yields.for_run(self.name, run)
 
     def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
-        return yields.origins(taken) if yields.starting_artifacts(self.name, run) else {}
+        return origins.of_artifacts(taken) if yields.starting_artifacts(self.name, run) else {}
 
     def __repr__(self) -> str:
         return f"BarcaDataset({self.name!r})"

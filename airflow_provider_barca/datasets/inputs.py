@@ -35,7 +35,7 @@ class Input:
         return agreed(item.partition for item in taken)
 
     def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
-        """If this input started the run with one file or part among several: that one, under a name for them all."""
+        """If this input started the run with some files or parts among others: those, under a name for them all."""
         return {}
 
     def test_partition(self, run: Run) -> Partition:

@@ -98,6 +98,12 @@ class Run:
         if isinstance(ds := self.partition.get("ds"), str):
             context["ds_nodash"] = ds.replace("-", "")
 
+    def narrow_to(self, events: list[StartingEvent]) -> None:
+        """Fewer events may agree on more dimensions."""
+        self.events = events
+        vars(self).pop("partition", None)
+        self.add_dimensions()
+
     def pinned(self, question: str, answer: Callable[[], Any]) -> Any:
         """The run's one answer, as JSON, to `question`: that of the first task to ask. It outlasts a clear."""
         objects = self.store.objects

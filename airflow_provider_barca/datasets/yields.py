@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets.events import event_artifact
+from airflow_provider_barca.datasets.origins import covers as covers
+from airflow_provider_barca.datasets.origins import refuse_fragments
+from airflow_provider_barca.datasets.origins import shared_origins as shared_origins
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.catalog import Catalog, in_partition_order
@@ -18,20 +20,10 @@ from airflow_provider_barca.stores import open_catalog, open_directory
 if TYPE_CHECKING:
     from airflow_provider_barca.datasets.run import Run
 
-log = logging.getLogger(__name__)
-
-_INDEXES = "map index "
-
 
 def for_run(dataset: str, run: Run) -> Batch:
     """What a bare `BarcaDataset` yields."""
     if started_by := starting_artifacts(dataset, run):
-        if len(started_by) < started_by[0].parts:
-            log.warning(
-                "Each map index of %s starts a run of its own, and this one gets %d of up to %d. To read the whole "
-                "result, pass .all() or .partition(...), or schedule the Dag on when_complete.",
-                *(dataset, len(started_by), started_by[0].parts),
-            )
         return Batch.of(started_by)
     if run.is_test:
         return newest_tested_or_real(dataset, run)
@@ -71,33 +63,6 @@ def newest_tested_or_real(dataset: str, run: Run) -> Batch:
     )
 
 
-def origins(artifacts: Iterable[Artifact]) -> dict[str, str]:
-    """What starting artifacts were made from, and which map indexes of their task they are."""
-    indexes: dict[str, list[int]] = {}
-    for part in (artifacts := list(artifacts)):
-        if part.producer.map_count > 1:
-            whole = f"{part.dataset} in run {part.producer.run_id}"
-            indexes.setdefault(f"{whole} #{task_run_hash(part.producer)}", []).append(part.producer.map_index)
-    parts = {whole: _INDEXES + ", ".join(map(str, taken)) for whole, taken in indexes.items()}
-    return shared_origins([*(artifact.origins for artifact in artifacts), parts])
-
-
-def covers(origin: str, other: str) -> bool:
-    """Whether a result of `origin` may replace one of `other`: it is the same file, or has all the same parts."""
-    if origin.startswith(_INDEXES) and other.startswith(_INDEXES):
-        return set(origin.removeprefix(_INDEXES).split(", ")) >= set(other.removeprefix(_INDEXES).split(", "))
-    return origin == other
-
-
-def shared_origins(each: Iterable[dict[str, str]]) -> dict[str, str]:
-    """Once two files or parts have been combined, the result stands for neither alone."""
-    seen: dict[str, set[str]] = {}
-    for found in each:
-        for source, item in found.items():
-            seen.setdefault(source, set()).add(item)
-    return {source: items.pop() for source, items in seen.items() if len(items) == 1}
-
-
 def _agreeing_with_run(catalog: Catalog, run: Run) -> list[Artifact]:
     newest = catalog.newest() or catalog.select_some(Selector())
     if not (dimensions := newest[0].partition):
@@ -114,7 +79,7 @@ def _agreeing_with_run(catalog: Catalog, run: Run) -> list[Artifact]:
 
 def _pinned(dataset: str, question: str, run: Run, find: Callable[[Catalog], list[Artifact]]) -> Batch:
     def references() -> list[object]:
-        return [artifact.reference() for artifact in find(open_catalog(dataset, run.store))]
+        return [artifact.reference() for artifact in refuse_fragments(find(open_catalog(dataset, run.store)))]
 
     return Batch.of(Artifact.parse(each, run.store) for each in run.pinned(f"{dataset}\n{question}", references))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from airflow.sdk.definitions.xcom_arg import XComArg
 
+from airflow_provider_barca.datasets.origins import lone
 from airflow_provider_barca.datasets.run import Run, agreed
 from airflow_provider_barca.decorators.arguments import Arguments
 from airflow_provider_barca.errors import BarcaError
@@ -28,7 +29,9 @@ def label_for(partition_on: Sequence[str] | None, arguments: Arguments, run: Run
     else:
         partition = make_partition({name: _value_of(name, arguments, run) for name in partition_on})
     parts = 1 if run.is_test else _parts(partition, arguments, run)
-    return Label(run.producer, partition=partition, parts=parts, origins=arguments.origins)
+    # A dimension of the step's own may pick one file out of a batch. That file's correction then replaces it alone.
+    origins = arguments.origins if partition.keys() <= run.partition.keys() else lone(arguments.origins)
+    return Label(run.producer, partition=partition, parts=parts, origins=origins)
 
 
 def _warn_of_dropped_dimensions(run: Run) -> None:

@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets.inputs import Input
+from airflow_provider_barca.datasets.origins import listed
 from airflow_provider_barca.datasets.run import Run, check_dimension_names
 from airflow_provider_barca.delivered import check_read_options
 from airflow_provider_barca.drops import taking
@@ -83,7 +84,7 @@ class FileDrop(WatchedAsset, Input):
 
     def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
         # The path within the drop, so that files may follow their folder to another place.
-        return {self.name: taken[0].key} if len(taken) == 1 and not run.is_test else {}
+        return {} if run.is_test else {self.name: listed([file.key for file in taken])}
 
     def __repr__(self) -> str:
         return f"FileDrop({self.definition['path']!r}, name={self.name.removeprefix(PREFIX)!r})"

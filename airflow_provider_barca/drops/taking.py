@@ -63,7 +63,7 @@ def announced_files(events: Sequence[StartingEvent], run: Run, read_options: dic
     return Batch(
         DroppedFile(
             *(file.root, file.key, now.size, now.version, event.extra["partition"], read_options),
-            adds_dimensions=len(taken) > 1,
+            adds_dimensions=len(events) > 1,
             hand_back=lambda: _hand_back([event for event, *_ in taken], run),
         )
         for event, file, now in taken

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_barca.datasets.origins import fragments
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.locations import open_objects
@@ -56,7 +57,7 @@ def export_all(
 
 def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger, clears: int = 0) -> None:
     content = short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
-    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content)
+    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content, fragments(artifact))
     with tempfile.TemporaryDirectory(prefix="barca-") as staging:
         try:
             if sink.is_hive:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from airflow_provider_barca.datasets.origins import Origins, covers, describe
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.turns import turn
@@ -33,6 +34,7 @@ class Writer:
     """How often its run had been cleared."""
     content: str
     """Equal for writers that would make the same files."""
+    fragments: Origins = field(default_factory=dict)
 
     def is_newer_than(self, other: Writer) -> bool:
         return (self.producer.run_after, self.stored_at) > (other.producer.run_after, other.stored_at)
@@ -92,6 +94,13 @@ class Ledger:
                     f"{other.producer} has already written {location}, and {writer.producer} would replace that. "
                     "Give each its own target: put an argument in the path, or name one in partition_on=."
                 )
+            for source, origin in writer.fragments.items():
+                if not covers(origin, other.fragments.get(source, origin)):
+                    raise BarcaError(
+                        f"{location} was written from {describe(source, other.fragments[source])}, and this run would "
+                        f"replace it from {origin}. Give each its own target, or schedule the Dag on a step that takes "
+                        "the mapped step's whole output."
+                    )
             if other.is_newer_than(writer):
                 log.info("%s is left as it is: %s wrote a newer result there.", location, other.producer)
                 return True

@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from airflow_provider_barca.datasets.origins import refuse_fragments
 from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.internals import is_task_test
 from airflow_provider_barca.store.artifact import Artifact
@@ -104,7 +105,7 @@ class DatasetWait:
         present = {partition_id({name: artifact.partition[name] for name in dimensions}) for artifact in fresh}
         self._lacking = [partition for partition in self._wanted if partition_id(partition) not in present]
         if not self._lacking:
-            return found
+            return refuse_fragments(found)
         which = f" for {some(list(map(partition_id, self._lacking)))}" if dimensions else ""
         raise NotReady(f"there is no result{which}{' that is new enough' if since and found else ''}")
 

@@ -38,7 +38,7 @@ def admit(run: Run) -> None:
     refusals = [_refusal(event, run) if HEADER in event.extra else None for event in run.events]
     if all(refusals):
         raise AirflowSkipException(" ".join(dict.fromkeys(map(str, refusals))))
-    run.events = [event for event, refusal in zip(run.events, refusals, strict=True) if not refusal]
+    run.narrow_to([event for event, refusal in zip(run.events, refusals, strict=True) if not refusal])
     if failures := [event.extra["failure"] for event in newest_of_each_subject(run) if "failure" in event.extra]:
         raise AirflowFailException(" ".join(failures))
 

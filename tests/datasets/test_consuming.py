@@ -1,9 +1,12 @@
 """What a Dataset yields to a run."""
 
+import datetime as dt
+
 import polars as pl
 import pytest
 
-from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get
+from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get, sink
+from airflow_provider_barca.sensors import BarcaDatasetSensor
 from tests.local_airflow import day
 
 
@@ -176,3 +179,51 @@ def test_two_partitions_of_one_mapped_run_may_not_come_to_one_either(local):
 
     local.run(dag, started_by=[first]).succeeded()
     assert "Add a dimension" in local.run(dag, started_by=[second]).error
+
+
+def shard_events(local):
+    with local.dag() as shards:
+        barca_task(task_id="part")(lambda n: pl.DataFrame({"n": [n]})).expand(n=[1, 2])
+    return local.run(shards).events
+
+
+def test_the_result_of_one_shard_does_not_pass_for_that_of_all(local):
+    first, second = shard_events(local)
+    with local.dag() as dag:
+
+        @barca_task
+        def total(table: pl.DataFrame):
+            return table["n"].sum()
+
+        barca_task(task_id="later")(lambda n: n)(total(BarcaDataset(first["asset"])))
+    later, words = BarcaDataset(f"{dag.dag_id}.later"), f"only map index 1 of {first['asset']}"
+    outcomes = [local.run(dag, started_by=[event]).succeeded() for event in (first, second)]
+
+    assert [get(later.name, run_id=outcome.run_id) for outcome in outcomes] == [1, 2]
+    assert local.receive(None, later, started_by=outcomes[0].events) == 1
+    for read in (get, lambda dataset: local.receive(None, dataset), lambda dataset: local.receive(None, dataset.all())):
+        with pytest.raises(BarcaError, match=words):
+            read(later)
+    with local.dag() as waiting:
+        BarcaDatasetSensor(task_id="wait", dataset=later, newer_than=dt.timedelta(days=1))
+    assert "only map index 1" in local.run(waiting).error
+    local.run(dag, started_by=[first, second]).succeeded()
+    assert get(later) == 3
+
+
+def test_the_export_of_one_shard_does_not_replace_that_of_another(local, tmp_path):
+    first, second = shard_events(local)
+    with local.dag() as dag:
+
+        @barca_task
+        @sink(tmp_path / "total.json")
+        def total(table: pl.DataFrame):
+            return table["n"].sum()
+
+        total(BarcaDataset(first["asset"]))
+
+    local.run(dag, started_by=[first]).succeeded()
+    assert "was written from only map index 0" in local.run(dag, started_by=[second]).error
+    assert (tmp_path / "total.json").read_text() == "1"
+    local.run(dag, started_by=[first, second]).succeeded()
+    assert (tmp_path / "total.json").read_text() == "3"

@@ -152,6 +152,39 @@ def test_two_files_that_come_to_one_partition_are_refused(local, start, folder):
     assert "Add a dimension" in start(dag, second).error
 
 
+@pytest.mark.parametrize("size", [2, 21])
+def test_two_batches_that_come_to_one_partition_are_refused(local, start, folder, size):
+    for number in range(2 * size):
+        folder.put(f"monday/{number}.csv", "a\n1\n")
+    events = announced(drop := folder.drop("{ds}/{store}.csv"), 2 * size)
+    dag, _ = consumer(local, drop)
+    start(dag, *events[:size]).succeeded()
+    assert "Add a dimension" in start(dag, *events[size:]).error
+    local.run(dag, started_by=events[:size]).succeeded()
+    assert len(get(f"{dag.dag_id}.read")) == size
+
+
+def test_a_step_that_splits_a_batch_by_store_takes_the_correction_of_one(local, start, folder):
+    for store in ("north", "south"):
+        folder.put(f"{store}.csv", "a\n1\n")
+    north, south = announced(drop := folder.drop("{store}.csv"), 2)
+    with local.dag(schedule=[drop]) as dag:
+        barca_task(task_id="pick", partition_on="store")(lambda store, files: store)("north", drop)
+    start(dag, north, south).succeeded()
+    assert local.run(dag, started_by=[north]).states == {"pick": "success"}
+
+
+@pytest.mark.parametrize("other", ["is a duplicate", "has changed"])
+def test_the_one_file_that_is_left_of_a_batch_keeps_its_dimensions(local, start, folder, other):
+    for store in ("north", "south"):
+        folder.put(f"{store}.csv", "a\n1\n")
+    north, south = announced(drop := folder.drop("{store}.csv"), 2)
+    dag, _ = consumer(local, drop)
+    start(dag, north).succeeded() if other == "is a duplicate" else folder.put("north.csv", "a\n22\n")
+    run_id = start(dag, north, south).succeeded().run_id
+    assert get(f"{dag.dag_id}.read", run_id=run_id).to_dict("records") == [{"a": 1, "store": "south"}]
+
+
 def test_tasks_test_takes_the_newest_file_and_claims_nothing(local, start, folder):
     folder.put("north.csv", "a\n1\n")
     folder.put("south.csv", "a;b\n2;007\n")
