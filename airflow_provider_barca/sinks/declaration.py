@@ -21,6 +21,7 @@ class Sink:
     partition_by: tuple[str, ...] = ()
     rows_per_file: int | None = None
     replace: str | None = None
+    formulas: str | None = None
 
     def __post_init__(self) -> None:
         formats = HIVE_FORMATS if self.is_hive else FILE_FORMATS
@@ -35,6 +36,8 @@ class Sink:
             self._refuse(f"takes a whole number, 1 or more, as rows_per_file=, not {self.rows_per_file!r}")
         if self.replace not in (None, "all", "written"):
             self._refuse(f"takes 'all' or 'written' as replace=, not {self.replace!r}")
+        if self.formulas not in (None, "escape", "keep"):
+            self._refuse(f"takes 'escape' or 'keep' as formulas=, not {self.formulas!r}")
 
     @property
     def is_hive(self) -> bool:
@@ -62,6 +65,8 @@ def sink(
     partition_by: str | Sequence[str] = (),
     rows_per_file: int | None = None,
     replace: Literal["all", "written"] | None = None,
+    *,
+    formulas: Literal["escape", "keep"] | None = None,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """
     Export a step's result. It goes under `@barca_task`, and several may be stacked.
@@ -72,11 +77,12 @@ def sink(
     :param partition_by: the columns that become folders, below those of the result's own dimensions.
     :param rows_per_file: the most rows in one file of a Hive dataset.
     :param replace: whether a write replaces "all" the `partition_by` partitions, or only those "written".
+    :param formulas: for CSV, whether to "escape" or "keep" text that a spreadsheet would run. By default it fails.
     """
     if not (isinstance(path, str | os.PathLike) and os.fspath(path)):
         raise BarcaError(f'@sink takes a path, as in @sink("exports/orders.csv"), not {path!r}.')
     columns = (partition_by,) if isinstance(partition_by, str) else tuple(partition_by)
-    declared = Sink(os.fspath(path), serializer, columns, rows_per_file, replace)
+    declared = Sink(os.fspath(path), serializer, columns, rows_per_file, replace, formulas)
 
     def decorate(function: Callable[..., Any]) -> WithSinks:
         if isinstance(function, WithSinks):

@@ -57,9 +57,7 @@ class HiveWrite:
 
         table, layout, dimensions = tables.open_table(self._artifact), self._layout, self._artifact.partition
         key_types = splitting.key_schema(table.schema, dimensions, layout.columns)
-        made = splitting.write_partitions(
-            table, dimensions, layout.columns, layout.format, self._sink.rows_per_file, staging
-        )
+        made = splitting.write_partitions(table, dimensions, layout, self._sink, staging)
         folders = self._ours([self._scope + folder for folder in made], written, present)
         files = {
             f"{folder}part-{number}.{layout.format}": path

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import shutil
 from pathlib import Path, PurePosixPath
 
 from airflow_provider_barca import formats, settings
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import json
+from airflow_provider_barca.formats.json import write as write_json
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.ledger import Ledger, Writer, Written
@@ -44,7 +45,7 @@ def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger:
         if written.content == writer.content and written.files == version():
             log.info("%s is up to date.", location)
         else:
-            destination.put({name: _as_file(artifact, _format(sink, name, artifact), staging / "file")})
+            destination.put({name: _as_file(artifact, _format(sink, name, artifact), sink.formulas, staging / "file")})
             log.info("Exported %s", location)
         ledger.write(destination.identity(name), Written(version(), {"": writer}, writer.content))
 
@@ -61,12 +62,11 @@ def _format(sink: Sink, name: str, artifact: Artifact) -> str:
     return sink.serializer or _FORMATS.get(extension, artifact.format)
 
 
-def _as_file(artifact: Artifact, format: str, path: Path) -> Path:
+def _as_file(artifact: Artifact, format: str, formulas: str | None, path: Path) -> Path:
     """A local file that holds the result in `format`: the artifact itself, or else `path`."""
     store = artifact.store
-    # A CSV artifact has bare numbers for durations, whose unit only its reference knows.
-    lacks_units = format == "csv" and any(kind.startswith("duration") for _, kind in artifact.schema or ())
-    if format == artifact.format and not lacks_units:
+    # A CSV artifact may hold formulas, and has bare numbers for durations, whose unit only its reference knows.
+    if format == artifact.format != "csv":
         file = store.open_file(artifact)
         if file.source.is_local:
             return Path(file.path)
@@ -75,10 +75,12 @@ def _as_file(artifact: Artifact, format: str, path: Path) -> Path:
     elif artifact.table_type and format != "pickle":
         from airflow_provider_barca.sinks import tables
 
-        tables.write(tables.open_table(artifact), path, format)
+        tables.write(tables.open_table(artifact), path, format, formulas)
     elif format == "jsonl":
         _write_lines(store.load(artifact), path)
-    elif format in ("json", "pickle"):
+    elif format == "json":
+        write_json(store.load(artifact), path)
+    elif format == "pickle":
         formats.write(store.load(artifact), path, serializer=format, allow_pickle=not settings.pickle_refusal())
     else:
         raise BarcaError(f"The result is not a table, so it cannot be {format}. Return a table, or export to .json.")
@@ -86,8 +88,6 @@ def _as_file(artifact: Artifact, format: str, path: Path) -> Path:
 
 
 def _write_lines(value: object, path: Path) -> None:
-    import json as standard
-
-    json.write(value, path)  # It refuses what JSON would alter.
+    write_json(value, path)  # It refuses what JSON would alter.
     with path.open("w", encoding="ascii") as file:
-        file.writelines(standard.dumps(item) + "\n" for item in (value if isinstance(value, list) else [value]))
+        file.writelines(json.dumps(item) + "\n" for item in (value if isinstance(value, list) else [value]))

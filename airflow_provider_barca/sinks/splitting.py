@@ -26,6 +26,8 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
 from airflow_provider_barca.sinks import keys, tables
+from airflow_provider_barca.sinks.declaration import Sink
+from airflow_provider_barca.sinks.ledger import Layout
 from airflow_provider_barca.store.partitions import Value, value_text
 
 WINDOW_BYTES = 32 << 20
@@ -52,23 +54,19 @@ def key_schema(schema: pa.Schema, dimensions: Mapping[str, Value], columns: Sequ
 
 
 def write_partitions(
-    table: Outgoing,
-    dimensions: Mapping[str, Value],
-    columns: Sequence[str],
-    format: str,
-    rows_per_file: int | None,
-    staging: Path,
+    table: Outgoing, dimensions: Mapping[str, Value], layout: Layout, sink: Sink, staging: Path
 ) -> dict[str, list[Path]]:
     """The files of each partition's folder, written in `staging`. The keys are in the folders' names alone."""
+    columns = layout.columns
     kept = [position for position, name in enumerate(table.schema.names) if name not in {*dimensions, *columns}]
     schema, numbers = fields.select(table.schema, kept), count()
     pieces = (_checked(piece, dimensions) for piece in table.pieces)
 
     def write(pieces: Iterable[pa.Table]) -> list[Path]:
         paths = []
-        for rows in _in_files(pieces, rows_per_file):
+        for rows in _in_files(pieces, sink.rows_per_file):
             paths.append(staging / str(next(numbers)))
-            tables.write(Outgoing(schema, rows), paths[-1], format)
+            tables.write(Outgoing(schema, rows), paths[-1], layout.format, sink.formulas)
         return [path for path in paths if path.stat().st_size]  # No reader takes an empty JSON Lines file.
 
     if not columns:

@@ -21,6 +21,7 @@ from airflow_provider_barca.formats.arrow.stored import stored_schema
 from airflow_provider_barca.formats.arrow.table import Outgoing
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.parquet import writer as parquet
+from airflow_provider_barca.sinks.formulas import guarded
 from airflow_provider_barca.store.artifact import Artifact
 
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -38,14 +39,14 @@ def open_table(artifact: Artifact) -> Outgoing:
     return Outgoing(schema, (conform(pa.Table.from_batches([batch]), schema) for batch in batches))
 
 
-def write(table: Outgoing, path: Path, format: str) -> None:
+def write(table: Outgoing, path: Path, format: str, formulas: str | None) -> None:
     """Raises `InexactError` for a column that the format cannot hold."""
     if format == "parquet":
         parquet.write(table, path)
     elif format == "arrow":
         ipc.write(table, path)
     elif format == "csv":
-        csv.write(_with_durations_as_text(table), path)
+        csv.write(_with_durations_as_text(guarded(table, formulas)), path)
     else:
         _write_json(_with_durations_as_text(table), path, as_lines=format == "jsonl")
 
