@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +13,11 @@ from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.task_state_store import TaskStateStoreModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModelV2
-from airflow.utils.session import create_session
 from sqlalchemy import Text, and_, cast, func, or_, select
-from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from airflow_provider_barca.cleanup.inventory import mentions
-from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER
 from airflow_provider_barca.store.names import slug
 
@@ -41,19 +37,6 @@ class Activity:
 
     executing: dict[tuple[str, str], float]
     """For each Dag and task that is on a worker, a time before its start by any host's clock."""
-
-
-@contextmanager
-def database() -> Iterator[Session]:
-    try:
-        with create_session(scoped=False) as session:
-            yield session
-    except (SQLAlchemyError, RuntimeError) as error:  # The latter in a task, where Airflow forbids it.
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise BarcaError(
-            f"Airflow's database cannot be read ({cause}), so there is no telling what is in use. "
-            "Run gc where the scheduler runs, with its configuration."
-        ) from error
 
 
 def read_activity(cutoff: float) -> Activity:

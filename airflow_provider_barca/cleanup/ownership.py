@@ -13,8 +13,9 @@ from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
 from sqlalchemy import select
 
-from airflow_provider_barca.cleanup.activity import Activity, database
+from airflow_provider_barca.cleanup.activity import Activity
 from airflow_provider_barca.cleanup.inventory import Record
+from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.publishing import PUBLISHER
 from airflow_provider_barca.store.names import slug

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_provider_barca.cache.records import CACHE_FOLDER
-from airflow_provider_barca.cleanup import inventory, results
+from airflow_provider_barca.cleanup import inventory, notes, results
 from airflow_provider_barca.cleanup.activity import Activity, read_activity
 from airflow_provider_barca.cleanup.inventory import Record, Shelf, mentions, read_all
 from airflow_provider_barca.cleanup.leftovers import Leftover, find_leftovers
@@ -38,6 +38,7 @@ class Plan:
     records: list[ObjectInfo] = field(default_factory=list)
     """In an order in which none is left pointing to one that is gone."""
     pickle_records: list[ObjectInfo] = field(default_factory=list)
+    sink_records: list[ObjectInfo] = field(default_factory=list)
 
     marks: set[str] = field(default_factory=set)
     """What keeps the rest of a mapped result from passing for all of it."""
@@ -182,6 +183,9 @@ class Planner:
         for pin in self._objects.scan(PINS_FOLDER):
             if pin.modified < self._long_ago and _owner(pin.key, PINS_FOLDER) not in self._activity.runs:
                 plan.records.append(pin)
+        plan.records += notes.of_deleted_runs(self._objects, self._activity.runs, self._long_ago)
+        plan.records += notes.of_watchers(self._objects, self._long_ago)
+        plan.sink_records += notes.of_removed_exports(self._objects, self._long_ago)
         for info in self._objects.scan(PICKLES_FOLDER):
             file = ARTIFACTS_FOLDER + info.key.removeprefix(PICKLES_FOLDER).removesuffix(".json")
             is_going = file not in kept and (file in self._files or info.modified < self._long_ago)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from airflow_provider_barca.cleanup import inventory
 from airflow_provider_barca.cleanup.activity import read_activity
 from airflow_provider_barca.cleanup.leftovers import remove_leftover
+from airflow_provider_barca.cleanup.notes import forget_export
 from airflow_provider_barca.cleanup.plan import HITS_FOLDER, Plan, Progress, held_by_tasks, may_be_hitting
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.records import encode_record
@@ -45,10 +46,13 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     trusted = set(map(pickle_record_key, taken_up))
     pickle_records = [info for info in plan.pickle_records if info.key not in trusted]
     _remove(objects, pickle_records, progress, "Removing records")
+    sink_records = [info for info in progress(plan.sink_records, "Removing records") if forget_export(objects, info)]
+    for info in sink_records if objects.is_local else ():
+        _remove_if_empty(objects, f"{os.path.dirname(info.key)}/turn")
     for leftover in plan.leftovers:
         remove_leftover(objects, leftover)
     objects.delete(note.key for note in notes if not may_be_hitting(note, activity))
-    return replace(plan, files=files, pickle_records=pickle_records)
+    return replace(plan, files=files, pickle_records=pickle_records, sink_records=sink_records)
 
 
 def _remove(objects: Objects, infos: Sequence[ObjectInfo], progress: Progress, doing: str) -> None:

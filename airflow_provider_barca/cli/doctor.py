@@ -7,6 +7,10 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from airflow.jobs.job import Job
+from airflow.models.dag import DagModel
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.sdk.exceptions import AirflowFailException
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
@@ -14,6 +18,7 @@ from sqlalchemy.orm import Session
 from airflow_provider_barca import settings
 from airflow_provider_barca.cli.console import command, wants_json
 from airflow_provider_barca.cli.values import to_json
+from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.nesting import find
 from airflow_provider_barca.preview import printable
@@ -50,8 +55,6 @@ def _finding(name: str, check: Callable[..., str], *arguments: Any) -> Finding:
 
 
 def _backend() -> str:
-    from airflow.sdk.exceptions import AirflowFailException
-
     try:
         settings.require_backend("@barca_task")
     except AirflowFailException as error:
@@ -75,24 +78,17 @@ def _store() -> str:
 
 
 def _database_findings() -> Iterator[Finding]:
-    from airflow.models.dag import DagModel
-    from airflow.utils.session import create_session
-
     try:
-        with create_session(scoped=False) as session:
+        with database() as session:
             session.scalar(select(DagModel.dag_id).limit(1))
             yield Finding("database", True, "Airflow's database answers.")
             yield _finding("triggerer", _triggerer, session)
             yield _finding("watchers", _watchers, session)
-    except (SQLAlchemyError, RuntimeError) as error:  # The latter in a task, where Airflow forbids it.
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        remedy = "Check [database] sql_alchemy_conn, and run `airflow db migrate`."
-        yield Finding("database", False, f"Airflow's database cannot be read ({cause}). {remedy}")
+    except BarcaError as error:
+        yield Finding("database", False, str(error))
 
 
 def _triggerer(session: Session) -> str:
-    from airflow.jobs.job import Job
-
     jobs = session.scalars(select(Job).where(Job.job_type == "TriggererJob", Job.end_date.is_(None)))
     if not (hosts := sorted({job.hostname or "" for job in jobs if job.is_alive()})):
         raise BarcaError("None is running, so no sensor resumes and no FileDrop is watched. Run `airflow triggerer`.")
@@ -117,9 +113,6 @@ def _watchers(session: Session) -> str:
 
 def _definitions(session: Session) -> dict[str, dict[str, set[str]]]:
     """For each Asset, the Dags that give it each of barca's watchers, or under "" none."""
-    from airflow.models.dag import DagModel
-    from airflow.models.serialized_dag import SerializedDagModel
-
     found: dict[str, dict[str, set[str]]] = {}
     for dag_id in session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)).all():
         serialized = SerializedDagModel.get(dag_id, session=session)

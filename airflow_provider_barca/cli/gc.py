@@ -31,7 +31,7 @@ def run(args: Namespace) -> None:
         return Planner(store, cutoff, progress, is_sole_deployment=args.sole_deployment).plan(within)
 
     plan = make_plan()
-    if asks and (plan.files or plan.leftovers or plan.records or plan.pickle_records):
+    if asks and any(_kinds(plan).values()):
         print(f"Remove {_summary(plan)} from {store.objects.locate('')}? [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise BarcaError("Nothing was removed.")
@@ -47,7 +47,8 @@ def _seconds(age: str) -> int:
 
 
 def _kinds(plan: Plan) -> dict[str, list[Any]]:
-    return {"artifacts": plan.files, "leftovers": plan.leftovers, "records": plan.records + plan.pickle_records}
+    records = plan.records + plan.pickle_records + plan.sink_records
+    return {"artifacts": plan.files, "leftovers": plan.leftovers, "records": records}
 
 
 def _size(plan: Plan) -> int:

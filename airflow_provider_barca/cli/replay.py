@@ -11,11 +11,11 @@ from airflow.api.common.trigger_dag import trigger_dag
 from airflow.exceptions import AirflowException
 from airflow.models.dag import DagModel
 from airflow.utils.platform import getuser
-from airflow.utils.session import create_session
 from airflow.utils.types import DagRunTriggeredByType
 
 from airflow_provider_barca.cli.console import command, parse_partition, print_table, progress, wants_json
 from airflow_provider_barca.cli.replayable import Planner, Replay
+from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Selector, sort_key
@@ -27,7 +27,7 @@ MAX_RUNS = 10_000
 def run(args: Namespace) -> None:
     # The runs are dated now, so their results are the newest; and before the plan, so that what comes meanwhile wins.
     began = dt.datetime.now(dt.UTC)
-    with create_session(scoped=False) as session:
+    with database() as session:
         replays = Planner(session, parse_selector(args.partition), args.path, args.missed, args.dag).plan(args.name)
         paused = DagModel.get_paused_dag_ids(list({replay.dag_id for replay in replays}), session=session)
     if not (replays or args.missed):

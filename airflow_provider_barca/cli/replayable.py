@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from airflow.models.asset import AssetDagRunQueue, AssetEvent, AssetModel, DagScheduleAssetReference
 from airflow.models.dagbag import DBDagBag
 from airflow.models.dagrun import DagRun
 from airflow.models.trigger import Trigger
@@ -17,6 +16,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_provider_barca.cli.files import matches_glob
+from airflow_provider_barca.datasets.consumers import given_to, scheduled_on
 from airflow_provider_barca.datasets.events import event_artifact, event_extra
 from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
 from airflow_provider_barca.drops.drop import PREFIX
@@ -28,7 +28,7 @@ from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Selector, partition_id, partition_order
 from airflow_provider_barca.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
-from airflow_provider_barca.watchers.ledger import HEADER, Entry, Ledger
+from airflow_provider_barca.watchers.ledger import Entry, Ledger, event_id
 
 
 class Replay(NamedTuple):
@@ -102,13 +102,13 @@ class Planner:
         for dag_id in self._chosen_dags(history.asset):
             wanted = versions
             if self.missed:
-                replayed = _ids(self._replayed(dag_id, history.asset))
+                replayed = set(map(event_id, self._replayed(dag_id, history.asset)))
                 wanted = [each for each in history.missed_by(dag_id, versions) if each.entry.id not in replayed]
             yield from (Replay(dag_id, version.path, [version.event]) for version in filter(_still_exists, wanted))
 
     def _wholes(self, asset: str, entries: list[Entry]) -> Iterator[Replay]:
         for dag_id in self._chosen_dags(asset):
-            given = _ids(self._given(dag_id, asset)) if self.missed else set()
+            given = set(map(event_id, self._given(dag_id, asset))) if self.missed else set()
             for entry in entries:
                 if not (self.missed and (entry.passed_over or entry.id in given)):
                     yield Replay(dag_id, entry.subject, [{"asset": asset, "extra": entry.event}])
@@ -124,8 +124,7 @@ class Planner:
         return [dag_id for dag_id in self._dags(asset) if self.only_dag in (None, dag_id)]
 
     def _dags(self, asset: str) -> list[str]:
-        scheduled = select(DagScheduleAssetReference.dag_id).join(AssetModel).where(AssetModel.name == asset)
-        return sorted(self.session.scalars(scheduled.where(DagScheduleAssetReference.dag.has(is_stale=False))))
+        return scheduled_on(self.session, asset)
 
     def _completions_of(self, dataset: str) -> dict[str, list[str]]:
         """The `per` of each `when_complete` that is watching the Dataset."""
@@ -135,14 +134,7 @@ class Planner:
         return {asset: each["per"] for asset, each in definitions.items() if dataset in each["datasets"]}
 
     def _given(self, dag_id: str, asset: str) -> list[dict[str, Any]]:
-        # The queue first: what leaves it meanwhile has a run by the time that those are read.
-        ours = select(AssetEvent.extra).where(AssetEvent.asset_id.in_(select(AssetModel.id).filter_by(name=asset)))
-        queue = select(AssetDagRunQueue.asset_event_id).where(AssetDagRunQueue.target_dag_id == dag_id)
-        conditions = AssetEvent.id.in_(queue), AssetEvent.created_dagruns.any(DagRun.dag_id == dag_id)
-        extras: list[Any] = []
-        for condition in conditions:
-            extras += self.session.scalars(ours.where(condition))
-        return [extra.get("payload", extra) for extra in extras] + self._replayed(dag_id, asset)
+        return [extra for extra, _ in given_to(self.session, dag_id, asset)] + self._replayed(dag_id, asset)
 
     def _replayed(self, dag_id: str, asset: str) -> list[dict[str, Any]]:
         confs: Any = self.session.scalars(select(DagRun.conf).filter_by(dag_id=dag_id, run_type="manual"))
@@ -157,10 +149,6 @@ def _whole_values(asset: str) -> list[Entry]:
 
 def _partition(entry: Entry) -> dict[str, Any]:
     return (entry.payload or {})["partition"]
-
-
-def _ids(extras: Iterable[dict[str, Any]]) -> set[str]:
-    return {extra[HEADER]["id"] for extra in extras if HEADER in extra}
 
 
 def _still_exists(version: Sighting) -> bool:

@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from airflow.models.dagrun import DagRun
+from sqlalchemy import select
+
+from airflow_provider_barca.datasets.consumers import database, given_to, scheduled_on
 from airflow_provider_barca.drops.drop import PREFIX
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers.claims import Claim, claims_folder, first_number
-from airflow_provider_barca.watchers.ledger import HEADER, LEDGERS, Entry, Ledger
+from airflow_provider_barca.watchers.ledger import LEDGERS, Entry, Ledger, event_id
 
 
 @dataclass
@@ -86,11 +90,8 @@ class History:
 
     def dag_ids(self) -> list[str]:
         """The Dags that are scheduled on the drop."""
-        from airflow.models.asset import AssetModel, DagScheduleAssetReference
-        from sqlalchemy import select
-
-        query = select(DagScheduleAssetReference.dag_id).join(AssetModel).where(AssetModel.name == self.asset)
-        return sorted(dag_id for (dag_id,) in _rows(query))
+        with database() as session:
+            return scheduled_on(session, self.asset)
 
     def missed_by(self, dag_id: str, versions: Sequence[Sighting]) -> list[Sighting]:
         """Those of `versions` that the Dag has no run for, and that Airflow has not queued for it."""
@@ -105,7 +106,7 @@ class History:
 
         def fate(sighting: Sighting) -> Fate | None:
             ids = [sighting.entry.id, *sighting.repeats]
-            runs = [run_id for event_id in ids if (run_id := owners.get(event_id))]
+            runs = [owners[each] for each in ids if each in owners]
             if run_id := runs[-1] if runs else given.get(ids[0]):
                 return Fate(states.get(run_id, "claimed"), run_id)
             if sighting.entry.passed_over:
@@ -115,31 +116,19 @@ class History:
         return list(map(fate, sightings))
 
     def _owners(self, dag_id: str, sightings: Sequence[Sighting]) -> dict[str, str]:
-        wanted = {event_id for each in sightings for event_id in (each.entry.id, *each.repeats)}
+        wanted = {its_id for each in sightings for its_id in (each.entry.id, *each.repeats)}
         names = {name.rpartition("/")[2]: name for name in self._ledger.names(claims_folder(dag_id))}
         ids = list(wanted & names.keys())
-        claims = self._ledger.load_many([names[event_id] for event_id in ids], Claim)
-        return {event_id: claim.run_id for event_id, claim in zip(ids, claims, strict=True)}
+        claims = self._ledger.load_many([names[each] for each in ids], Claim)
+        return dict(zip(ids, (claim.run_id for claim in claims), strict=True))
 
-    def _given_to(self, dag_id: str) -> tuple[dict[str, str | None], dict[str, str]]:
+    def _given_to(self, dag_id: str) -> tuple[dict[str | None, str | None], dict[str, str]]:
         """The first run that each event started, or None while it is queued; and the state of each run."""
-        from airflow.models.asset import AssetDagRunQueue, AssetEvent, AssetModel
-        from airflow.models.dagrun import DagRun
-        from sqlalchemy import null, select
-
-        is_ours = AssetEvent.asset_id.in_(select(AssetModel.id).where(AssetModel.name == self.asset))
-        queue = select(AssetDagRunQueue.asset_event_id).where(AssetDagRunQueue.target_dag_id == dag_id)
-        queued = select(AssetEvent.extra, null()).where(is_ours, AssetEvent.id.in_(queue))
-        consumed = select(AssetEvent.extra, DagRun.run_id).select_from(DagRun).join(DagRun.consumed_asset_events)
-        consumed = consumed.where(is_ours, DagRun.dag_id == dag_id).order_by(DagRun.id.desc())
-        given = {
-            header["id"]: run_id
-            for extra, run_id in [*_rows(queued), *_rows(consumed)]
-            if (header := extra.get("payload", {}).get(HEADER))
-        }
         # Airflow calls a run a success although all of its tasks were skipped.
         did_work = DagRun.task_instances.any(state="success")
-        runs = _rows(select(DagRun.run_id, DagRun.state, did_work).where(DagRun.dag_id == dag_id))
+        with database() as session:
+            given = {event_id(extra): run_id for extra, run_id in given_to(session, dag_id, self.asset)}
+            runs: Any = session.execute(select(DagRun.run_id, DagRun.state, did_work).filter_by(dag_id=dag_id)).all()
         return given, {run: str(state) if worked or state != "success" else "skipped" for run, state, worked in runs}
 
     def _unknown(self) -> BarcaError:
@@ -150,10 +139,3 @@ class History:
             + (f"; those that have are {', '.join(known)}. " if known else ". ")
             + "A drop is watched once a Dag that is scheduled on it is unpaused, and a triggerer runs."
         )
-
-
-def _rows(query: Any) -> list[Any]:
-    from airflow.utils.session import create_session
-
-    with create_session(scoped=False) as session:
-        return list(session.execute(query))

@@ -21,6 +21,7 @@ class Destination:
 
     def __init__(self, url: str) -> None:
         self.objects = open_objects(url, private=False)
+        self.root = self.objects.locate("") if self.objects.is_local else url
         self.guard: Callable[[], None] = lambda: None
 
     def identity(self, key: str) -> str:

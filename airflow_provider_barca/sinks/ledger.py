@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from airflow_provider_barca.datasets.origins import Origins, covers, describe
@@ -21,6 +21,8 @@ from airflow_provider_barca.store.records import encode_record, parse_record
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+SINKS_FOLDER = "sinks/v1/"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Written:
     """That of the last writer, if all of it was written."""
     key_types: str = ""
     """The Arrow schema of the columns that became folders."""
+    root: str = ""
+    """The folder or URL that the files' keys are relative to."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Ledger:
         """The state of a target, which no other writer changes until the block ends."""
         place = destination.identity(key)
         with turn(self._objects, f"{_folder(place)}turn/") as destination.guard:
-            yield self.read(place, Written) or Written()
+            yield replace(self.read(place, Written) or Written(), root=destination.root)
 
     def read(self, place: str, kind: type[T]) -> T | None:
         key = _record_key(place, kind)
@@ -117,7 +121,7 @@ class Ledger:
 
 
 def _folder(place: str) -> str:
-    return f"sinks/v1/{slug(place)}/"
+    return f"{SINKS_FOLDER}{slug(place)}/"
 
 
 def _record_key(place: str, kind: type) -> str:

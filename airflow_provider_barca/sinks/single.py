@@ -12,7 +12,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.json import write as write_json
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.ledger import Ledger, Writer, Written
+from airflow_provider_barca.sinks.ledger import Ledger, Writer
 from airflow_provider_barca.store.artifact import Artifact
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,8 @@ def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger:
         else:
             destination.put({name: _as_file(artifact, _format(sink, name, artifact), sink.formulas, staging / "file")})
             log.info("Exported %s", location)
-        ledger.write(destination.identity(name), Written(version(), {"": writer}, writer.content))
+        written.files, written.writers, written.content = version(), {"": writer}, writer.content
+        ledger.write(destination.identity(name), written)
 
 
 def _format(sink: Sink, name: str, artifact: Artifact) -> str:

@@ -9,7 +9,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 30.0
 """On S3, a writer that has shown no sign of life for this long is taken to be dead."""
+
+LOCK = "lock"
 
 Guard = Callable[[], None]
 
@@ -29,12 +31,20 @@ def turn(objects: Objects, folder: str) -> AbstractContextManager[Guard]:
 
 @contextmanager
 def _locked(objects: Objects, folder: str) -> Iterator[Guard]:
-    key = f"{folder}lock"
-    if not objects.stat(key):
-        objects.create(key, b"")
-    with open(objects.locate(key), "r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield lambda: None
+    key = folder + LOCK
+    while True:  # `gc` may remove the file that this is waiting for.
+        with ExitStack() as held:
+            if not objects.stat(key):
+                objects.create(key, b"")
+            try:
+                file = held.enter_context(open(objects.locate(key), "r+b"))
+                fcntl.flock(file, fcntl.LOCK_EX)
+                is_ours = os.path.samestat(os.fstat(file.fileno()), os.stat(file.name))
+            except FileNotFoundError:
+                continue
+            if is_ours:
+                yield lambda: None
+                return
 
 
 @contextmanager

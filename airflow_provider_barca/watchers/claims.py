@@ -14,6 +14,8 @@ from airflow_provider_barca.watchers.ledger import HEADER, Ledger
 if TYPE_CHECKING:
     from airflow_provider_barca.datasets.run import Run, StartingEvent
 
+CLAIMS = "claims"
+
 
 @dataclass
 class Header:
@@ -56,7 +58,7 @@ def first_number(event_id: str) -> int:
 
 
 def claims_folder(dag_id: str) -> str:
-    return f"claims/{slug(dag_id)}"
+    return f"{CLAIMS}/{slug(dag_id)}"
 
 
 def _refusal(event: StartingEvent, run: Run) -> str | None:

@@ -6,13 +6,14 @@ import datetime as dt
 import os
 from collections.abc import Iterator, Sequence
 from itertools import count
+from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.store.objects import Objects
+from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.records import FORMAT_VERSION, encode_record, parse_record
 
 T = TypeVar("T")
@@ -52,6 +53,16 @@ class Entry(msgspec.Struct, omit_defaults=True):
         return {HEADER: {"version": FORMAT_VERSION, "id": self.id, "subject": self.subject}, **(self.payload or {})}
 
 
+def event_id(extra: dict[str, Any]) -> str | None:
+    """The id of the entry that an event announces. Airflow puts what a watcher sent under "payload"."""
+    payload = extra.get("payload", extra)
+    return payload[HEADER]["id"] if isinstance(payload, dict) and HEADER in payload else None
+
+
+class _Announced(msgspec.Struct):
+    through: int
+
+
 class _Page(msgspec.Struct):
     entries: list[Entry]
 
@@ -83,11 +94,26 @@ class Ledger:
         for number, entry in enumerate(entries, self._entries + 1):
             entry.number, entry.id, entry.at = number, entry.id or f"{number}-{os.urandom(4).hex()}", now
         volume, page = divmod(self._pages, _VOLUME_PAGES)
-        if not self.objects.create(self.key(f"pages/{volume:06}/{page:02}"), encode_record(_Page(list(entries)))):
+        key = self.key(f"pages/{volume:06}/{page:02}")
+        is_full = self.objects.stat(self.key(f"volumes/{volume:06}"))  # Then `gc` may have removed its pages.
+        if is_full or not self.objects.create(key, encode_record(_Page(list(entries)))):
             raise BarcaError(f"Another watcher of {self.asset} has written to its ledger. This one will read it anew.")
         self._pages, self._entries = self._pages + 1, self._entries + len(entries)
         if page == _VOLUME_PAGES - 1:
             self.save(f"volumes/{volume:06}", _Page(self._read_pages(volume)[1]))
+
+    def announced(self) -> int:
+        """Airflow has the events of the entries up to this number."""
+        return (self.load("announced", _Announced) or _Announced(0)).through
+
+    def note_announced(self, through: int) -> None:
+        self.save("announced", _Announced(through))
+
+    def repeated_pages(self, before: float) -> Iterator[ObjectInfo]:
+        """The pages of the volumes that were made whole before then."""
+        for volume in self.objects.scan(f"{self.folder}volumes/"):
+            if volume.modified < before:
+                yield from self.objects.scan(f"{self.folder}pages/{PurePosixPath(volume.key).stem}/")
 
     def load(self, name: str, kind: type[T]) -> T | None:
         try:

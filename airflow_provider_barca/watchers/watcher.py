@@ -6,7 +6,6 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from airflow_provider_barca.stores import open_store
@@ -22,11 +21,6 @@ _STOPPING_SECONDS = 3.0
 
 # Not the loop's own pool, which is small: hashing a large file must not hold up other providers' triggers.
 _threads = ThreadPoolExecutor(32, thread_name_prefix="barca-watcher")
-
-
-@dataclass
-class _Announced:
-    through: int
 
 
 async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
@@ -83,11 +77,11 @@ class Watcher(ABC):
                         self._outbox.put_nowait(entry)
 
     def _recover(self) -> list[Entry]:
-        announced = self.ledger.load("announced", _Announced) or _Announced(0)
+        announced = self.ledger.announced()
         unannounced = []
         for entry in self.ledger.entries():
             self.recall(entry)
-            if entry.number > announced.through and not entry.passed_over:
+            if entry.number > announced and not entry.passed_over:
                 unannounced.append(entry)
         return unannounced
 
@@ -95,6 +89,6 @@ class Watcher(ABC):
         while True:
             await self._has_confirmed_more.wait()
             self._has_confirmed_more.clear()
-            announced = _Announced(self._confirmed)
+            through = self._confirmed
             await asyncio.sleep(_STOPPING_SECONDS)
-            await in_thread(self.ledger.save, "announced", announced)
+            await in_thread(self.ledger.note_announced, through)
