@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import sys
 from argparse import Namespace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from airflow_provider_barca.cli.console import command, wants_json
+from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.drops.history import Fate, History, Sighting
+from airflow_provider_barca.preview import printable
 
 
 @command
@@ -22,14 +22,13 @@ def run(args: Namespace) -> None:
         for position, sighting in enumerate(sightings)
     ]
     if wants_json(args):
-        json.dump({"drop": history.asset, "files": files}, sys.stdout)
-        print()
+        print(to_json({"drop": history.asset, "files": files}))
         return
     for file in files:
         size = "" if file["size_bytes"] is None else f"  {file['size_bytes']:,} bytes"
-        print(f"{file['seen_at'][:19].replace('T', ' ')}  {_plain(file['path'])}{size}")
+        print(f"{file['seen_at'][:19].replace('T', ' ')}  {printable(file['path'])}{size}")
         if file["passed_over"]:
-            print(f"    passed over: {_plain(file['passed_over'])}")
+            print(f"    passed over: {printable(file['passed_over'])}")
         for dag_id, fate in file["dags"].items():
             print(f"    {dag_id}: {fate['state']}  {fate['run_id'] or ''}".rstrip())
     if not files:
@@ -53,8 +52,3 @@ def _describe(sighting: Sighting, fates: dict[str, Fate]) -> dict[str, Any]:
 
 def matches_glob(path: str, glob: str) -> bool:
     return fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}")
-
-
-def _plain(text: str) -> str:
-    """Others name the files, and a terminal obeys control characters."""
-    return text if text.isprintable() else repr(text)

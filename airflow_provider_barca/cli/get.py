@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import sys
 from argparse import Namespace
 
 from airflow_provider_barca.cli.console import command, parse_partition, wants_json
-from airflow_provider_barca.cli.values import print_value
+from airflow_provider_barca.cli.values import print_references, print_value
 from airflow_provider_barca.lookup import find_artifacts
 from airflow_provider_barca.preview import describe
-from airflow_provider_barca.rows import ARTIFACT
 
 _LISTED = 20
 
@@ -23,10 +20,7 @@ def run(args: Namespace) -> None:
     elif args.output == "value":
         print_value(artifacts)
     elif wants_json(args):
-        references = [{ARTIFACT: artifact.reference()} for artifact in artifacts]
-        final_output = references[0] if len(references) == 1 else references
-        json.dump({"dataset": artifacts[0].dataset, "final_output": final_output}, sys.stdout)
-        print()
+        print_references(artifacts)
     else:
         *others, last = artifacts
         print(describe(last))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from argparse import Namespace
 
 from airflow_provider_barca.cli.console import command, parse_partition, wants_json
+from airflow_provider_barca.cli.values import print_references
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import File
 from airflow_provider_barca.publishing import publish
-from airflow_provider_barca.rows import ARTIFACT
 
 
 @command
@@ -26,6 +25,6 @@ def run(args: Namespace) -> None:
         api_url=args.api_url,
     )
     if wants_json(args):
-        print(json.dumps({"dataset": artifact.dataset, "final_output": {ARTIFACT: artifact.reference()}}))
+        print_references([artifact])
     else:
         print(f"Published {artifact}")

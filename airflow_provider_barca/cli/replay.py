@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import sys
 from argparse import Namespace
 
@@ -15,6 +14,7 @@ from airflow.utils.types import DagRunTriggeredByType
 
 from airflow_provider_barca.cli.console import command, parse_partition, print_table, progress, wants_json
 from airflow_provider_barca.cli.replayable import Planner, Replay
+from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
 from airflow_provider_barca.errors import BarcaError
@@ -83,7 +83,7 @@ def _start(replay: Replay, run_after: dt.datetime) -> str:
 
 def _report(runs: list[dict[str, str | None]], args: Namespace) -> None:
     if wants_json(args):
-        print(json.dumps({"dry_run": args.dry_run, "runs": runs}))
+        print(to_json({"dry_run": args.dry_run, "runs": runs}))
         return
     if runs:
         print_table(["Dag", "For", "Run"], ([cell or "" for cell in each.values()] for each in runs))

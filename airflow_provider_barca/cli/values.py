@@ -14,6 +14,7 @@ from typing import Any
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.nesting import substitute
+from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.integrity import check_digest
 
@@ -28,6 +29,12 @@ def print_value(artifacts: list[Artifact]) -> None:
     else:
         values = [_value_of(artifact) for artifact in artifacts]
         print(to_json(values[0] if len(values) == 1 else values))
+
+
+def print_references(artifacts: list[Artifact]) -> None:
+    references = [{ARTIFACT: artifact.reference()} for artifact in artifacts]
+    final_output = references[0] if len(references) == 1 else references
+    print(to_json({"dataset": artifacts[0].dataset, "final_output": final_output}))
 
 
 def print_rows(rows: Iterable[dict[str, Any]]) -> None:

@@ -14,7 +14,8 @@ from airflow_provider_barca.datasets.run import check_dimension_names
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, value_text
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
-from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name, seconds
+from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name
+from airflow_provider_barca.watching.timing import seconds
 
 MAX_EXPECTED = 100_000
 

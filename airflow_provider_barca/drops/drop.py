@@ -18,10 +18,10 @@ from airflow_provider_barca.delivered import check_read_options
 from airflow_provider_barca.drops import taking
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.triggers.watchers import BarcaDropTrigger
-from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name, scheduled_assets, seconds
+from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name, scheduled_assets
 from airflow_provider_barca.watchers.claims import newest_of_each_subject
-from airflow_provider_barca.watching.completeness import DEFAULT_SETTLE
 from airflow_provider_barca.watching.patterns import Pattern
+from airflow_provider_barca.watching.timing import DEFAULT_SETTLE, interval_for, seconds
 from airflow_provider_barca.watching.watch import check_marker
 
 PREFIX = "drop:"
@@ -58,12 +58,12 @@ class FileDrop(WatchedAsset, Input):
         check_dimension_names(Pattern.parse(path).dimensions)
         check_marker(marker)
         check_read_options(read_options)
-        default_interval, default_settle = (5, 0) if path.startswith("s3://") else (1, DEFAULT_SETTLE)
+        default_settle = 0 if path.startswith("s3://") else DEFAULT_SETTLE
         super().__init__(
             PREFIX + checked_name(name),
             BarcaDropTrigger,
             path=path,
-            poke_interval=seconds("poke_interval", default_interval if poke_interval is None else poke_interval),
+            poke_interval=seconds("poke_interval", interval_for(path) if poke_interval is None else poke_interval),
             settle=seconds("settle", default_settle if settle is None else settle, may_be_zero=True),
             marker=marker,
             existing=existing,

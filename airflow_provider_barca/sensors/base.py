@@ -151,8 +151,3 @@ class BarcaSensor(BaseSensorOperator):
         message = f"Timed out after {waited} waiting for {self.describe()}: {str(self._missing).rstrip('.')}."
         ending = AirflowSkipException if self.soft_fail or self.never_fail else AirflowSensorTimeout
         return ending(f"{message} {self.describe_instead()}".rstrip())
-
-
-def interval_for(location: str) -> float:
-    """Looking at a folder is nearly free, and S3 charges for each request."""
-    return 5 if location.startswith("s3://") else 1

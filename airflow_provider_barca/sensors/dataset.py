@@ -13,10 +13,11 @@ from airflow.sdk import Asset, timezone
 from airflow_provider_barca import settings
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.sensors.base import BarcaSensor, interval_for
+from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.triggers.dataset import BarcaDatasetTrigger, DatasetWait
+from airflow_provider_barca.watching.timing import interval_for
 from airflow_provider_barca.watching.waits import some
 
 if TYPE_CHECKING:

@@ -11,18 +11,19 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.delivered import check_read_options
 from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.outcomes import AirflowOutcomes
-from airflow_provider_barca.sensors.base import BarcaSensor, interval_for
+from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
 from airflow_provider_barca.sinks.ledger import Ledger
 from airflow_provider_barca.sinks.read_back import with_key_types
 from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.triggers.files import BarcaFileTrigger, BarcaPartitionTrigger, ListingTrigger
-from airflow_provider_barca.watching.completeness import DEFAULT_SETTLE
 from airflow_provider_barca.watching.levels import escape
 from airflow_provider_barca.watching.listing import Listing
+from airflow_provider_barca.watching.timing import DEFAULT_SETTLE, interval_for, seconds
 from airflow_provider_barca.watching.waits import Wait, some
 
 if TYPE_CHECKING:
@@ -45,14 +46,9 @@ class _ListingSensor(BarcaSensor):
         super().__init__(**kwargs)
         self.path = path
         self.marker = marker
-        self.settle = settle.total_seconds() if isinstance(settle, timedelta) else settle
-        if not isinstance(self.settle, (int, float)) or not self.settle >= 0:
-            raise BarcaError(f"settle={settle!r} of {self.task_id} must be a timedelta, or 0 or more seconds.")
+        self.settle = seconds("settle", settle, may_be_zero=True)
         self.read_options = dict(read_options or {})
-        if read_options:
-            from airflow_provider_barca.delivered import check_read_options
-
-            check_read_options(self.read_options)
+        check_read_options(self.read_options)
 
     def awaited(self) -> dict[str, Any]:
         """The arguments of the wait, which the sensor and its trigger each build."""

@@ -35,16 +35,16 @@ class WaitTrigger(BaseTrigger):
         return f"{type(self).__module__}.{type(self).__name__}", arguments | self.awaited
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        outcome: dict[str, Any] = {}
+        outcome: dict[str, Any]
         try:
             async with asyncio.timeout(self.deadline - time.time()) as limit:
-                outcome["hint"] = await self.wait()
+                outcome = {"hint": await self.wait()}
         except BarcaError as error:
-            outcome["error"] = str(error)
+            outcome = {"error": str(error)}
         except TimeoutError:
             if not limit.expired():
                 raise
-            outcome["timed_out"] = True
+            outcome = {"timed_out": True}
         yield TriggerEvent(outcome | {"missing": self.missing})
 
     @abstractmethod

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-import math
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -59,11 +58,3 @@ def checked_name(name: str) -> str:
     if not (isinstance(name, str) and re.fullmatch(r"[\w.-]{1,200}", name)):
         raise BarcaError(f"name={name!r} must be 1 to 200 letters, digits, dots, dashes or underscores.")
     return name
-
-
-def seconds(option: str, value: dt.timedelta | float, *, may_be_zero: bool = False) -> float:
-    number = value.total_seconds() if isinstance(value, dt.timedelta) else value
-    if not (isinstance(number, int | float) and 0 <= number < math.inf and (number or may_be_zero)):
-        least = "0 or more" if may_be_zero else "more than 0"
-        raise BarcaError(f"{option}={value!r} must be {least} seconds, as a number or a timedelta.")
-    return float(number)

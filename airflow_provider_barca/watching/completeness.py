@@ -10,7 +10,6 @@ from typing import NamedTuple
 from airflow_provider_barca.errors import MissingObjectError
 from airflow_provider_barca.watching.listing import Listing, Sighting
 
-DEFAULT_SETTLE = 2.0
 WATCHED_SECONDS = 2.0
 """
 This much of `settle` is always seen at first hand, since a file server's clock may be behind ours.

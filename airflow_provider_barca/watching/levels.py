@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+import sys
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -19,7 +20,9 @@ class Level:
     """Either a few exact `names`, or a wildcard with the text that it spells out at its `start` and `end`."""
 
     names: frozenset[str] | None = None
-    wildcard: re.Pattern[str] | None = None
+    wildcard: str = ""
+    """A regular expression. Most waits never meet a name to try it on, so it is not kept compiled."""
+    dimensions: tuple[str, ...] = ()
     start: str = ""
     end: str = ""
 
@@ -32,9 +35,9 @@ class Level:
         """The dimensions that `name` gives, or None if it does not match."""
         if self.names is not None:
             return {} if name in self.names else None
-        if self.wildcard is None:  # `**`. A Hive folder is data, whatever its column or value is called.
+        if not self.wildcard:  # `**`. A Hive folder is data, whatever its column or value is called.
             return None if self._hides(name) and (name.startswith(".") or "=" not in name) else {}
-        found = self.wildcard.fullmatch(name)
+        found = name.startswith(self.start) and name.endswith(self.end) and re.fullmatch(self.wildcard, name, re.DOTALL)
         return found.groupdict() if found and not self._hides(name) else None
 
     def _hides(self, name: str) -> bool:
@@ -61,10 +64,11 @@ def parse_level(text: str) -> Level:
     if not wild:
         return Level(names=frozenset(["".join(texts)]))
     start, end = "".join(texts[: wild[0]]), "".join(texts[wild[-1] + 1 :])
-    return Level(wildcard=_compile(text, tokens), start=start, end=end)
+    dimensions = tuple(token[1:-1] for kind, token in tokens if kind == "many" and token != "*")
+    return Level(None, _expression(text, tokens), dimensions, start, sys.intern(end))
 
 
-def _compile(text: str, tokens: list[tuple[str | None, str]]) -> re.Pattern[str]:
+def _expression(text: str, tokens: list[tuple[str | None, str]]) -> str:
     pieces = [""]  # Each piece after the first is a wildcard and the fixed-width text that follows it.
     for position, (kind, token) in enumerate(tokens):
         if kind != "many":
@@ -82,4 +86,4 @@ def _compile(text: str, tokens: list[tuple[str | None, str]]) -> re.Pattern[str]
             )
     # The earliest place for each middle piece is as good as any, so none is tried again and matching cannot blow up.
     pieces[1:-1] = [f"(?>{piece})" for piece in pieces[1:-1]]
-    return re.compile("".join(pieces), re.DOTALL)
+    return "".join(pieces)

@@ -10,13 +10,14 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.sinks.keys import NULL
+from airflow_provider_barca.store.partitions import value_text
 from airflow_provider_barca.watching.levels import ANY_FOLDERS, Level, parse_level
 from airflow_provider_barca.watching.listing import Listing
 from airflow_provider_barca.watching.patterns import Pattern, normal_root
 from airflow_provider_barca.watching.waits import Wait, some
 from airflow_provider_barca.watching.watch import check_marker
 
-NULL = "__HIVE_DEFAULT_PARTITION__"
 _ESCAPED_BY_SPARK = re.compile(r"[\x00-\x1f\x7f\"#%'*/:=?\\{\[\]^]")
 
 _Folders = frozenset[str]
@@ -86,7 +87,7 @@ def _folder(key: str) -> str:
 
 
 def _text(value: Any) -> str:
-    return NULL if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return NULL if value is None else value_text(value)
 
 
 def _spellings(folder: str) -> set[str]:

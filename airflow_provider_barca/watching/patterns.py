@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
+import sys
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.store.local import LocalObjects
 from airflow_provider_barca.watching.levels import ANY_FOLDERS, Level, parse_level
 
 MAX_LENGTH = 4096
@@ -50,7 +51,7 @@ class Pattern:
 
     @property
     def dimensions(self) -> list[str]:
-        return [name for level in self.routes[0] if level.wildcard for name in level.wildcard.groupindex]
+        return [name for level in self.routes[0] for name in level.dimensions]
 
     def match(self, key: str) -> dict[str, str] | None:
         """The dimensions that `key` gives, or None if it does not match."""
@@ -89,7 +90,8 @@ class Pattern:
 
 def normal_root(root: str) -> str:
     """One spelling for each folder, so that waits on it find each other."""
-    return root.removesuffix("/") if not open_objects(root).is_local else os.path.abspath(os.path.expanduser(root))
+    objects = open_objects(root)
+    return sys.intern(objects.root if isinstance(objects, LocalObjects) else root.removesuffix("/"))
 
 
 def ways(route: Route) -> list[Route]:

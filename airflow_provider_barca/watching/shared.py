@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
@@ -37,27 +37,30 @@ class Follower(Protocol[Report]):
         """
 
 
-@contextmanager
-def following(follower: Follower[Report], interval: float) -> Iterator[AsyncIterator[Report]]:
+def following(follower: Follower[Report], interval: float) -> AbstractContextManager[AsyncIterator[Report]]:
     """Gives what `follower.report` returns, None aside, and raises what it raises. Use it inside a running loop."""
-    key = (asyncio.get_running_loop(), follower.pattern.root)
-    if key not in _feeds:
-        _feeds[key] = _Feed(key)
-    feed, subscription = _feeds[key], _Subscription(follower, max(interval, _SHORTEST_PAUSE))
-    feed.add(subscription)
-    try:
-        yield subscription
-    finally:
-        feed.subscriptions.remove(subscription)
+    return _Subscription(follower, max(interval, _SHORTEST_PAUSE))
 
 
 @dataclass(eq=False, slots=True)
 class _Subscription(Generic[Report]):
+    """There is one for each wait, so it is its own context manager and iterator, and holds no generator."""
+
     follower: Follower[Report]
     interval: float
     is_new: bool = True
+    _feed: _Feed = field(init=False)
     _reports: list[Any] = field(default_factory=list)
     _arrival: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> _Subscription[Report]:
+        key = (asyncio.get_running_loop(), self.follower.pattern.root)
+        self._feed = _feeds[key] = _feeds.get(key) or _Feed(key)
+        self._feed.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._feed.subscriptions.remove(self)
 
     def put(self, report: Any) -> None:
         self._reports.append(report)

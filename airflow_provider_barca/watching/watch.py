@@ -23,10 +23,11 @@ class Watch:
 
     def __init__(self, pattern: Pattern, *, settle: float, marker: str | None = None) -> None:
         check_marker(marker)
-        self.pattern, self.settle, self.marker = replace(pattern, marker=marker), settle, marker
+        self.pattern = replace(pattern, marker=marker) if marker else pattern
+        self.settle, self.marker = settle, marker
         self.complete: dict[str, ObjectInfo] = {}
         self.incomplete: dict[str, Incomplete] = {}
-        self.unmarked: set[str] = set()
+        self.unmarked: dict[str, None] = {}  # An empty set takes three times the memory.
         self.fault: str | None = None
         """A passing fault, which the next update tries to get past."""
 
@@ -70,11 +71,11 @@ class Watch:
     def _judge(self, listing: Listing, key: str) -> None:
         self.complete.pop(key, None)
         self.incomplete.pop(key, None)
-        self.unmarked.discard(key)
+        self.unmarked.pop(key, None)
         if not (sighting := listing.files.get(key)):
             return
         if self.marker and self._marker_of(key) not in listing.files:
-            self.unmarked.add(key)
+            self.unmarked[key] = None
             return
         try:
             incomplete = self.why_incomplete(listing, sighting)
