@@ -54,9 +54,12 @@ def find_artifacts(
     *,
     tested: bool = False,
 ) -> list[Artifact]:
-    opened = open_store(store and os.fspath(store))  # type: ignore[arg-type]
-    dataset = open_directory(opened, tested=tested).full_name(getattr(name, "name", name))
-    catalog, selector = open_catalog(dataset, opened, tested=tested), Selector.of(partition or {})
+    if not isinstance(name := getattr(name, "name", name), str):
+        raise BarcaError(f"get takes a whole Dataset or its name, not {name!r:.100}. Select with partition=.")
+    if not isinstance(partition or {}, Mapping):
+        raise BarcaError(f"partition= is a dict such as {{'ds': '2024-01-31'}}, not {partition!r:.100}.")
+    opened, selector = open_store(os.fspath(store) if store else None), Selector.of(partition or {})
+    catalog = open_catalog(open_directory(opened, tested=tested).full_name(name), opened, tested=tested)
     if run_id is None:
         return refuse_fragments(catalog.select_some(selector))
     return _of_run(catalog, run_id, selector)

@@ -29,7 +29,7 @@ class RestApi:
 
     def __init__(self, url: str | None, token: str | None, username: str | None, password: str | None) -> None:
         url = url or os.getenv("BARCA_API_URL") or conf.get("api", "base_url", fallback="") or ""
-        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[^\s?#@]*)?", url):
+        if not re.fullmatch(r"https?://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[^\s?#@]*)?", url):
             raise BarcaError(
                 "Airflow's address must have the form https://host[:port][/path], with no login in it. "
                 "Give it as api_url=, --api-url or BARCA_API_URL."

@@ -60,6 +60,7 @@ def test_the_last_to_publish_is_newest_whatever_its_clock(offline, tmp_path):
         ([1], {"token": None}, "Set BARCA_API_TOKEN"),
         ([1], {"token": f"{SECRET}\nmore"}, "Copy it again"),
         ([1], {"api_url": f"http://admin:{SECRET}@127.0.0.1"}, "no login in it"),
+        ([1], {"api_url": "http://127.0.0.1:port"}, "must have the form"),
         ([1], {"partition": {"params": "a"}}, "cannot be named"),
     ],
 )

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.cli.console import command, print_table, wants_json
-from airflow_provider_barca.cli.values import print_rows
+from airflow_provider_barca.cli.values import print_rows, rows_in
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import Reader, duckdb_connection
 from airflow_provider_barca.formats.duckdb_session import quote_name
@@ -23,6 +24,8 @@ _SHOWN_ROWS, _CELL_WIDTH = 100, 60
 _PART = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'
 _DOTTED_NAME = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
 _DESCRIBING = rb"\b(?i:describe|desc|show|summarize|table)\s+"
+# Through Arrow, these come as raw bytes or counts, or lose their sign or offset. The type may be nested.
+_NOT_IN_ARROW = re.compile(r"\b(UHUGEINT|BIT|BIGNUM|VARINT|INTERVAL|TIME WITH TIME ZONE)($|[,)\[])")
 
 
 @command
@@ -30,7 +33,7 @@ def run(args: Namespace) -> None:
     connection = duckdb_connection()
     connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
     try:
-        relation = connection.sql(_over_views(args.query, connection))
+        relation = _readable(connection.sql(_over_views(args.query, connection)))
         if wants_json(args):
             print_rows(_rows(relation))
         else:
@@ -100,23 +103,23 @@ def _create_view(name: str, schema: str, alias: str, connection: duckdb.DuckDBPy
     return view
 
 
-def _batches(relation: duckdb.DuckDBPyRelation) -> Any:
-    import pyarrow as pa
-
-    return pa.RecordBatchReader.from_stream(relation)
+def _readable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    relation = relation.project("*")  # This tells apart the columns that share a name.
+    columns = zip(map(quote_name, relation.columns), map(str, relation.types), strict=True)
+    casts = [f"{name}::VARCHAR AS {name}" for name, kind in columns if _NOT_IN_ARROW.search(kind)]
+    return relation.project(f"* REPLACE ({', '.join(casts)})") if casts else relation
 
 
 def _rows(relation: duckdb.DuckDBPyRelation) -> Iterator[dict[str, Any]]:
-    relation = relation.project("*")  # This tells apart the columns that share a name.
     # A sum of integers is a HUGEINT, which Arrow holds as a decimal.
     wide = [name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "HUGEINT"]
-    for batch in _batches(relation):
-        for row in batch.to_pylist():
+    for batch in pa.RecordBatchReader.from_stream(relation):
+        for row in rows_in(batch):
             yield row | {name: int(row[name]) for name in wide if row[name] is not None}
 
 
 def _show(relation: duckdb.DuckDBPyRelation) -> None:
-    table = _batches(relation.limit(_SHOWN_ROWS + 1)).read_all()
+    table = pa.RecordBatchReader.from_stream(relation.limit(_SHOWN_ROWS + 1)).read_all()
     columns = ([cell_text(cell, _CELL_WIDTH) for cell in column[:_SHOWN_ROWS]] for column in table.columns)
     print_table(table.column_names, zip(*columns, strict=True))
     if len(table) > _SHOWN_ROWS:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from airflow_provider_barca.cli.console import command, print_table, progress, wants_json
-from airflow_provider_barca.cli.values import to_json
+from airflow_provider_barca.cli.values import rows_in, to_json
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.preview import cell_text, first_rows, has_rows, printable, size_text
 from airflow_provider_barca.store.partitions import partition_id
@@ -69,7 +69,7 @@ def _show_one(dataset: str, store: Store, args: Namespace) -> None:
     newest = recent[0].first
     sample = first_rows(newest, args.sample) if args.sample and has_rows(newest) else None
     if wants_json(args):
-        print(to_json(_as_json(recent) | ({} if sample is None else {"sample": sample.to_pylist()})))
+        print(to_json(_as_json(recent) | ({} if sample is None else {"sample": rows_in(sample)})))
         return
     facts = _cells(recent) | {"Made by": str(newest.producer), "Path": newest.path}
     for label, fact in facts.items():

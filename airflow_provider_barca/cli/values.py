@@ -8,8 +8,9 @@ import json
 import math
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
@@ -17,6 +18,9 @@ from airflow_provider_barca.nesting import substitute
 from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.integrity import check_digest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def print_value(artifacts: list[Artifact]) -> None:
@@ -46,6 +50,30 @@ def print_rows(rows: Iterable[dict[str, Any]]) -> None:
     print("[]" if opening == "[\n" else "\n]")
 
 
+def rows_in(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
+    """As Python values. Where those would lose a column or a digit, as text or not at all."""
+    import pyarrow as pa
+
+    from airflow_provider_barca.formats.arrow import fields
+
+    names = table.schema.names
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise BarcaError(
+            f"Two columns are named {repeated[0]!r}, which JSON cannot hold. Load it with get() in Python."
+        )
+    exact = fields.rewrite_schema(table.schema, lambda f: f.with_type(pa.string()) if f.type == pa.time64("ns") else f)
+    columns = []
+    for field, column in zip(exact, table.columns, strict=True):
+        try:
+            columns.append((column if column.type == field.type else column.cast(field.type)).to_pylist())
+        except (OverflowError, ValueError):
+            raise BarcaError(
+                f"Column {field.name!r} has a date or time outside the years 1 to 9999. "
+                "Cast it to text, with `airflow barca sql`."
+            ) from None
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def to_json(value: Any) -> str:
     """Strict JSON. What it has no exact form for is text: NaN, decimals, times in ISO 8601, and bytes in base64."""
     try:
@@ -60,7 +88,7 @@ def _rows_of(artifact: Artifact) -> Iterable[dict[str, Any]]:
     check_digest(artifact, source)
     for batch in formats.to_batches(source, artifact):
         added = {name: value for name, value in sorted(artifact.partition.items()) if name not in batch.schema.names}
-        yield from (row | added for row in batch.to_pylist())
+        yield from (row | added for row in rows_in(batch))
 
 
 def _value_of(artifact: Artifact) -> Any:

@@ -64,7 +64,7 @@ class BarcaDatasetSensor(BarcaSensor):
         return Batch.of(artifacts)
 
     def describe(self) -> str:
-        which = describe_partition(partition_values(self.partition or {})) or "a result"
+        which = describe_partition(self._awaited()["partition"]) or "a result"
         return f"{which} of {self.dataset}" + ("" if self.newer_than is None else f", newer than {self.newer_than}")
 
     def describe_instead(self) -> str:
@@ -91,7 +91,7 @@ class BarcaDatasetSensor(BarcaSensor):
             raise BarcaError(
                 f"dataset= takes a BarcaDataset or its name, not {self.dataset!r}. Select with partition=."
             )
-        partition, newer_than = partition_values(self.partition or {}), _time_or_age(self.newer_than)
+        partition, newer_than = partition_values(self.partition or {}, "T"), _time_or_age(self.newer_than)
         return {"dataset": self.dataset, "partition": partition, "newer_than": newer_than, "producer": self.producer}
 
 

@@ -81,6 +81,21 @@ class _ListingSensor(BarcaSensor):
             return f"{objects.locate('')} is empty or does not exist."
         return ""
 
+    def render_template(
+        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None, seen_oids: Any = None
+    ) -> Any:
+        if content is not self.path:
+            return super().render_template(content, context, jinja_env, seen_oids)
+        if isinstance(content, (str, os.PathLike)) and id(content) not in (seen_oids or ()):
+            as_text = self.dag.get_template_env(force_sandboxed=True).overlay(finalize=self._in_path)
+            return as_text.from_string(str(content)).render(context)
+        return self._in_path(super().render_template(content, context, jinja_env, seen_oids))
+
+    def _in_path(self, value: object) -> str:
+        if ".." in (text := str(value)).split("/"):
+            raise BarcaError(f"The value {text!r} would lead a sensor's path out of its folder. Give it without `..`.")
+        return text
+
     @cached_property
     def _wait(self) -> Wait:
         return self.trigger_class.make_wait(**self.awaited())
@@ -116,15 +131,8 @@ class BarcaFileSensor(_ListingSensor):
     def describe(self) -> str:
         return str(self.path) if self.min_files == 1 else f"{self.min_files} files at {self.path}"
 
-    def render_template(
-        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None, seen_oids: Any = None
-    ) -> Any:
-        if content is not self.path:
-            return super().render_template(content, context, jinja_env, seen_oids)
-        if isinstance(content, (str, os.PathLike)) and id(content) not in (seen_oids or ()):
-            as_text = self.dag.get_template_env(force_sandboxed=True).overlay(finalize=_as_text)
-            return as_text.from_string(str(content)).render(context)
-        return _as_text(super().render_template(content, context, jinja_env, seen_oids))
+    def _in_path(self, value: object) -> str:
+        return escape(super()._in_path(value))
 
 
 class BarcaPartitionSensor(_ListingSensor):
@@ -146,7 +154,7 @@ class BarcaPartitionSensor(_ListingSensor):
         self.partition = partition
 
     def check(self, context: Context, hint: str | None = None) -> Batch:
-        found = super().check(context, hint)
+        found = Batch(sorted(super().check(context, hint), key=_part_order))
         try:
             store = open_store()
         except BarcaError:
@@ -160,8 +168,7 @@ class BarcaPartitionSensor(_ListingSensor):
         return f"{describe_partition(partition_values(self.partition))} in {self.path}"
 
 
-def _as_text(value: object) -> str:
-    text = str(value)
-    if ".." in text.split("/"):
-        raise BarcaError(f"The value {text!r} would lead a sensor's path out of its folder. Give it without `..`.")
-    return escape(text)
+def _part_order(file: Delivery) -> tuple[str, int, str]:
+    """`part-2` comes before `part-10`, so that rows keep their order."""
+    folder, _, name = file.key.rpartition("/")
+    return folder, len(name), name

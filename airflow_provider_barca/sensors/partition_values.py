@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import enum
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +13,7 @@ from airflow_provider_barca.errors import BarcaError
 MAX_PARTITIONS = 10_000
 
 
-def partition_values(partition: Any) -> list[tuple[str, list[Any]]]:
+def partition_values(partition: Any, time_separator: str = " ") -> list[tuple[str, list[Any]]]:
     """Pairs, because a dict loses its order in the metadata database. Every combination of the values is awaited."""
     if not isinstance(partition, Mapping) or not all(isinstance(name, str) and name for name in partition):
         raise BarcaError(f"partition={partition!r} must map names to values, as in {{'ds': '{{{{ ds }}}}'}}.")
@@ -23,7 +25,7 @@ def partition_values(partition: Any) -> list[tuple[str, list[Any]]]:
             f"partition= names {count:,} partitions of {', '.join(partition)}, and a sensor waits for "
             f"1 to {MAX_PARTITIONS:,}. Check its lists of values."
         )
-    return [(name, list(dict.fromkeys(map(_plain, values)))) for name, values in pairs]
+    return [(name, list(dict.fromkeys(_plain(value, time_separator) for value in values))) for name, values in pairs]
 
 
 def describe_partition(pairs: list[tuple[str, list[Any]]]) -> str:
@@ -32,5 +34,8 @@ def describe_partition(pairs: list[tuple[str, list[Any]]]) -> str:
     )
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, time_separator: str) -> Any:
+    value = value.value if isinstance(value, enum.Enum) else value
+    if isinstance(value, dt.datetime):
+        return value.isoformat(time_separator)  # SQL and Hive have a space there, and a Dataset's partition a "T".
     return value if value is None or isinstance(value, (str, int, float)) else str(value)

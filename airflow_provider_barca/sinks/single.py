@@ -25,7 +25,8 @@ _FORMATS = {
     ".csv": "csv",
     ".json": "json",
 }
-_OTHER_FORMATS = {".tsv", ".xlsx", ".xls", ".orc", ".avro", ".gz", ".bz2", ".zst", ".zip"}
+_OTHER_FORMATS = {".tsv", ".xlsx", ".xls", ".orc", ".avro"}
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 _COPY_BYTES = 16 << 20
 
 
@@ -55,7 +56,7 @@ def _format(sink: Sink, name: str, artifact: Artifact) -> str:
     extension = PurePosixPath(name).suffix.lower()
     if artifact.format == "file":
         return "file"
-    if extension in _OTHER_FORMATS and not sink.serializer:
+    if extension in _COMPRESSED or (extension in _OTHER_FORMATS and not sink.serializer):
         raise BarcaError(
             f"barca does not write {extension} files. Use one of {', '.join(_FORMATS)}, "
             "or make the file in the step and return File(path)."

@@ -6,11 +6,15 @@ import subprocess
 import sys
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from airflow.cli.cli_parser import get_parser
 
+from airflow_provider_barca import BarcaDataset, BarcaError, get
+from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.watchers.ledger import Ledger
 from demo.cluster import AIRFLOW
-from tests.cli.running import in_a_pipe, in_a_terminal, printed, refusal
+from tests.cli.running import in_a_pipe, in_a_terminal, printed, refusal, use_database
 
 
 def test_each_form_of_output(sales):
@@ -33,6 +37,31 @@ def test_values_are_strict_json(put):
         {"x": "NaN", "day": "2024-01-02", "price": "1.10", "raw": "AA=="}
     ]
     assert "pickle" in refusal("get", "pickled", "-o", "value")
+
+
+@pytest.mark.parametrize("store_url", ["local"], indirect=True)
+def test_json_loses_no_column_and_no_digit(put):
+    put("a.times", pa.table({"at": pa.array([1], pa.time64("ns")), "all": pa.array([[1]], pa.list_(pa.time64("ns")))}))
+    put("a.twins", pa.table([[1], [2]], ["x", "x"]))
+    put("a.far", pa.table({"day": pa.array([3_000_000], pa.date32())}))
+    assert in_a_pipe("get", "times", "-o", "value") == [{"at": "00:00:00.000000001", "all": ["00:00:00.000000001"]}]
+    for command, *options in (["get", "-o", "value"], ["status", "--sample", "1"]):
+        assert "Two columns are named 'x'" in refusal(command, "twins", *options)
+        assert "Column 'day' has a date" in refusal(command, "far", *options)
+    assert in_a_pipe("sql", "select day::text as day from far") == [{"day": "10183-09-21"}]
+
+
+@pytest.mark.parametrize("arguments", [[BarcaDataset("a.b").all()], ["a.b", None, "ds=1"]])
+def test_get_says_how_to_select(arguments):
+    with pytest.raises(BarcaError, match="partition="):
+        get(*arguments)
+
+
+@pytest.mark.parametrize("command", ["files", "replay"])
+def test_an_unreadable_database_gets_one_line(local, command, monkeypatch, tmp_path):
+    Ledger(open_store().objects, "drop:in").save("start", {})
+    use_database(monkeypatch, tmp_path / "empty.db")
+    assert "database cannot be read" in refusal(command, "in")
 
 
 def test_mistakes_get_one_line(sales, put):

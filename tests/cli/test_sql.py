@@ -55,3 +55,19 @@ def test_mistakes_get_one_line(sales, put):
     assert "not a table" in refusal("sql", "from settings")
     assert "one query" in refusal("sql", "drop table x")
     assert "north" in refusal("sql", "select store::int from sales.clean")
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("uhugeint", str(2**128 - 1)),
+        ("bit", "101"),
+        ("varint", "123"),
+        ("interval", "3 months"),
+        ("timetz", "01:00:00+05"),
+        ("bit[]", "[101]"),
+    ],
+)
+def test_what_arrow_would_alter_is_given_as_text(kind, text):
+    query = f"select '{text}'::{kind} as \"a b\", 1 as n"
+    assert in_a_pipe("sql", query) == [{"a b": text, "n": 1}] and text in in_a_terminal("sql", query)

@@ -1,4 +1,5 @@
 import datetime as dt
+import enum
 
 import polars as pl
 import pytest
@@ -6,7 +7,10 @@ from airflow.sdk import task
 
 from airflow_provider_barca import BarcaDataset, BarcaError, barca_task
 from airflow_provider_barca.sensors import BarcaDatasetSensor
+from airflow_provider_barca.store.partitions import make_partition
+from airflow_provider_barca.stores import open_catalog
 from tests.local_airflow import day
+from tests.store.results import record
 
 pytestmark = pytest.mark.usefixtures("airflow_db")
 
@@ -98,3 +102,10 @@ def test_tasks_test_finds_what_was_tested(local):
 def test_a_sensor_that_cannot_work_is_refused_when_the_dag_is_parsed(arguments, words):
     with pytest.raises(BarcaError, match=words):
         BarcaDatasetSensor(task_id="wait", dataset="sales", **arguments)
+
+
+@pytest.mark.parametrize("value", [dt.datetime(2024, 1, 1, 6), enum.Enum("Store", {"NORTH": "north"}).NORTH])
+def test_the_value_that_labelled_a_result_finds_it(local, value):
+    record(open_catalog("labelled"), pl.DataFrame({"n": [1]}), partition=make_partition({"key": value}))
+    (found,) = BarcaDatasetSensor(task_id="wait", dataset="labelled", partition={"key": value}).check({})
+    assert found.rows == 1

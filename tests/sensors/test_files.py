@@ -87,3 +87,11 @@ def test_a_wrong_argument_is_refused_when_the_dag_is_parsed(wrong):
 def test_a_partition_that_cannot_be_awaited_is_refused(tmp_path, partition):
     with pytest.raises(BarcaError, match="partition="):
         drive(make(BarcaPartitionSensor, path=tmp_path, partition=partition))
+
+
+def test_a_value_in_a_partition_sensors_path_is_text_and_stays_in_its_folder(tmp_path):
+    put(str(tmp_path), "in/t[0]/ds=1/a.csv", "secret/ds=1/a.csv")
+    options = {"path": f"{tmp_path}/in/{{{{ name }}}}", "partition": {"ds": 1}, "marker": None, "settle": 0}
+    assert drive(make(BarcaPartitionSensor, **options), name="t[0]")[0].path.endswith("in/t[0]/ds=1/a.csv")
+    with pytest.raises(BarcaError, match="out of its folder"):
+        drive(make(BarcaPartitionSensor, **options), name="../secret")

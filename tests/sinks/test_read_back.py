@@ -75,3 +75,8 @@ def test_from_a_step_through_a_sensor_to_a_step(anywhere, store_url):
         read((write() >> BarcaPartitionSensor(task_id="wait", path=f"{store_url}-out", **options)).output)
     anywhere.run(dag, logical_date=day(2)).succeeded()
     assert seen == [(1, dt.date(2024, 1, 2), 7), (2, dt.date(2024, 1, 2), None)]
+
+
+def test_rows_keep_their_order_past_ten_files(folder, found):
+    folder.write(pl.DataFrame({"n": range(12)}), on={"shop": 7}, rows_per_file=1)
+    assert read_as(found({"shop": 7}), pl.DataFrame)["n"].to_list() == list(range(12))

@@ -120,3 +120,8 @@ def test_a_folder_in_the_way(folder):
         folder.write(ROWS, "a")
     with pytest.raises(BarcaError, match="Check that folder"):
         folder.write(ROWS, "a/b.csv/c.csv")
+
+
+def test_a_name_that_promises_compression_is_refused_whatever_the_serializer(folder):
+    with pytest.raises(BarcaError, match=r"does not write \.gz"):
+        folder.write(ROWS, "a.csv.gz", serializer="csv")
