@@ -45,4 +45,6 @@ def given_to(session: Session, dag_id: str, asset: str) -> list[tuple[dict[str, 
     queued = events_of(asset).add_columns(null()).where(AssetEvent.id.in_(queue))
     consumed = events_of(asset).add_columns(DagRun.run_id).join(AssetEvent.created_dagruns).filter_by(dag_id=dag_id)
     # The queue first: what leaves it meanwhile has a run by the time that those are read.
-    return [tuple(row) for query in (queued, consumed.order_by(DagRun.id.desc())) for row in session.execute(query)]
+    queries = queued, consumed.order_by(DagRun.id.desc())
+    rows: list[Any] = [row for query in queries for row in session.execute(query)]
+    return rows

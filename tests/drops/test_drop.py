@@ -15,6 +15,7 @@ from airflow.serialization.serialized_objects import LazyDeserializedDAG
 from airflow_provider_barca import BarcaError, File, FileDrop, barca_task, get
 from airflow_provider_barca.cli import files
 from airflow_provider_barca.drops.history import History
+from tests.cli.running import in_a_pipe
 from tests.watchers.driving import until, watching
 
 
@@ -255,6 +256,9 @@ def test_files_tells_what_became_of_each_version(local, start, folder, capsys):
     ]
     history = History(folder.name)
     (missed,) = history.missed_by(dag.dag_id, history.current_versions())
+    assert [run["subject"] for run in in_a_pipe("replay", folder.name, "--missed", "--dry-run")["runs"]] == [
+        missed.path
+    ]
     local.run(dag, started_by=[missed.event]).succeeded()
     assert history.missed_by(dag.dag_id, history.current_versions()) == []
     with pytest.raises(SystemExit, match=f"those that have are {folder.name}"):
