@@ -102,10 +102,11 @@ def test_path_patterns(start, pieces, key):
 
 
 @pytest.mark.xfail(raises=UnicodeEncodeError, strict=True, reason="A lone surrogate gets Python's own error here.")
-@pytest.mark.parametrize("place", ["a reference's partition", "a home folder's name"])
-def test_a_lone_surrogate(catalog, reference, place):
+def test_a_lone_surrogate_in_a_partition(catalog, reference):
     with pytest.raises(BarcaError):
-        if "partition" in place:
-            repr(Artifact.parse(reference | {"partition": {"ds": "\ud800"}}, catalog.store))
-        else:
-            Pattern.parse("~\ud800/*.csv")
+        repr(Artifact.parse(reference | {"partition": {"ds": "\ud800"}}, catalog.store))
+
+
+def test_a_lone_surrogate_in_a_pattern():
+    with pytest.raises(BarcaError, match="lone surrogate"):
+        Pattern.parse("~\ud800/*.csv")

@@ -16,6 +16,7 @@ from airflow_provider_barca.watching.levels import ANY_FOLDERS, Level, parse_lev
 
 MAX_LENGTH = 4096
 MAX_DOUBLE_STARS = 4
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for a name's odd bytes.
 
 Route = tuple[Level, ...]
 """The levels that lead from some folder to a file. The last is the file's name."""
@@ -33,10 +34,10 @@ class Pattern:
     @classmethod
     def parse(cls, path: str) -> Pattern:
         """`*`, `?`, `[0-9]` and `{name}` match within a level, `**` across levels. A final slash means `/*`."""
-        if not 0 < len(path) <= MAX_LENGTH or path.count("**") > MAX_DOUBLE_STARS or "\0" in path:
+        if not 0 < len(path) <= MAX_LENGTH or path.count("**") > MAX_DOUBLE_STARS or _NOT_IN_A_PATH.search(path):
             raise BarcaError(
                 f"{path[:200]!r} is not a path to wait for. Give 1 to {MAX_LENGTH:,} characters, "
-                f"with no NUL and at most {MAX_DOUBLE_STARS} `**`."
+                f"with no NUL or lone surrogate, and at most {MAX_DOUBLE_STARS} `**`."
             )
         root, rest = _split_bucket(path)
         *texts, name = rest.split("/")
