@@ -26,6 +26,7 @@ MAX_DEPTH = 200
 _TOO_DEEP = f"it contains itself, or is nested more than {MAX_DEPTH} deep"
 _ALWAYS_EXACT = {str, int, bool, type(None)}
 _BLOCK = 256
+_MANY_CONTAINERS = 100_000
 _SURROGATE_PAIR = "[\ud800-\udbff][\udc00-\udfff]"
 
 
@@ -55,6 +56,9 @@ def collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_CONTAINERS:
+            gc.freeze()  # The pair moves them to the oldest generation, which spares two looks at each.
+            gc.unfreeze()
         if was_collecting:
             gc.enable()
 

@@ -40,7 +40,7 @@ def test_any_reader_opens_the_file_and_can_skip_row_groups(store, table):
     )
     path = store(table).source.location
     metadata = pq.read_metadata(path)
-    assert [metadata.row_group(i).column(0).statistics.min for i in range(4)] == list(range(0, ROWS, ROWS // 4))
+    assert [metadata.row_group(i).column(0).statistics.min for i in range(2)] == [0, ROWS // 2]
     assert pq.read_table(path).equals(table)
     assert pl.read_parquet(path).equals(pl.DataFrame(table))
     assert duckdb.read_parquet(path).to_arrow_table().equals(table)
@@ -56,7 +56,7 @@ def test_the_same_values_give_the_same_bytes(store, table, writer):
 
 def test_text_in_order_has_statistics(store):
     path = store(pa.table({"day": [f"2024-{row // 1000:03}" for row in range(ROWS)]})).source.location
-    assert pq.read_metadata(path).row_group(1).column(0).statistics.min == "2024-075"
+    assert pq.read_metadata(path).row_group(1).column(0).statistics.min == "2024-150"
 
 
 @pytest.mark.parametrize("count", [3, 100_000])
@@ -84,10 +84,9 @@ def test_a_filter_on_a_dimension_opens_no_other_file(store):
 
 
 NUMBERS = [
-    *map(
-        pa.type_for_alias,
-        ["int8", "uint8", "int16", "uint16", "int32", "int64", "float32", "float64", "date32", "timestamp[ns]"],
-    ),
+    *map(pa.type_for_alias, ["int8", "uint8", "int16", "uint16", "int32", "int64", "float32", "float64"]),
+    pa.date32(),
+    pa.timestamp("ns"),
     pa.decimal128(9, 2),
     pa.decimal128(18, 0),
 ]
@@ -138,3 +137,17 @@ def test_statistics_hide_no_nan_from_a_filter(store, writer, rows):
     part = store(formats.from_arrow(pa.table({"x": np.append(np.arange(rows - 1.0), np.nan)}), writer))
     assert read(part, Reader.DUCKDB).filter("x > 1e9").count("*").fetchall() == [(1,)]
     assert read(part, Reader.POLARS_LAZY).filter(pl.col("x") > 1e9).collect().height == 1
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+@pytest.mark.parametrize("words", [[""], ["", None, "é\0", "z" * 300], [None], [f"w{n}" for n in range(700)]], ids=len)
+def test_text_that_repeats_is_the_same_in_three_readers(store, kind, words):
+    texts = pa.array(words, pa.string()).take(np.random.default_rng(0).integers(0, len(words), 140_003))
+    table = pa.table({"text": texts.cast(kind), "inside": pa.StructArray.from_arrays([texts.cast(kind)], ["text"])})
+    part = store(table.slice(3))
+    assert part.content.format == "parquet"
+    assert read(part).equals(table.slice(3))
+    assert pl.read_parquet(part.source.location)["text"].to_list() == texts[3:].to_pylist()
+    for word in words[:2]:
+        found = read(part, Reader.DUCKDB).filter(duckdb.ColumnExpression("text") == duckdb.ConstantExpression(word))
+        assert len(found) == (0 if word is None else texts[3:].to_pylist().count(word))

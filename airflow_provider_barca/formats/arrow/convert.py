@@ -62,7 +62,7 @@ def _convert(array: pa.Array, field: pa.Field) -> pa.Array:
     if types.is_null(have) or types.is_null(want):
         return pa.nulls(len(array), want)
     if types.is_dictionary(have):
-        return _convert(_convert(array.dictionary, field.with_type(_without_views(want))).take(array.indices), field)
+        return _convert(_convert(array.dictionary, field.with_type(without_views(want))).take(array.indices), field)
     if types.is_run_end_encoded(have):
         return _convert(_compute().run_end_decode(array), field)
     if types.is_run_end_encoded(want):
@@ -83,7 +83,7 @@ def _convert(array: pa.Array, field: pa.Field) -> pa.Array:
     return array.cast(want)
 
 
-def _without_views(kind: pa.DataType) -> pa.DataType:
+def without_views(kind: pa.DataType) -> pa.DataType:
     """pyarrow can neither pick from its view types nor search them."""
     return (
         pa.large_string() if types.is_string_view(kind) else pa.large_binary() if types.is_binary_view(kind) else kind
@@ -127,7 +127,7 @@ def list_offsets(array: pa.Array) -> np.ndarray:
 def _encode(arrays: list[pa.Array], field: pa.Field) -> list[pa.Array]:
     """Dictionary arrays over the field's recorded categories, or else over the values that they hold."""
     want, known = field.type, fields.categories(field)
-    plain = pa.field(field.name, _without_views(want.value_type))
+    plain = pa.field(field.name, without_views(want.value_type))
     if known is None:
         arrays = [a if types.is_dictionary(a.type) else _convert(a, plain).dictionary_encode() for a in arrays]
         pairs = [(array.indices, array.dictionary) for array in arrays]

@@ -71,6 +71,8 @@ def extension_name(kind: pa.DataType) -> str | None:
 
 
 def children(kind: pa.DataType) -> list[pa.Field]:
+    if not kind.num_fields:
+        return []
     if types.is_map(kind):
         return [kind.key_field, kind.item_field]
     if types.is_struct(kind):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib
 import json
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from airflow_provider_barca.formats.arrow import fields
@@ -67,12 +67,21 @@ def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
         elif array.type.to_pandas_dtype() != dtype:
             raise InexactError(f"has the time zone {dtype.tz!r}, which has no name")
     elif isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
-        numbers = values.to_numpy()
-        # In numpy, NaN is how a missing value is written. Looking for one is quicker than marking none.
-        array = pa.array(numbers, from_pandas=dtype.kind != "f" or bool(len(numbers) and np.isnan(numbers.min())))
+        array = (
+            _floats_to_arrow(values.to_numpy()) if dtype.kind == "f" else pa.array(values.to_numpy(), from_pandas=True)
+        )
     else:
         raise InexactError(f"has the dtype {dtype}")
     return pa.field(name, array.type), array, described
+
+
+def _floats_to_arrow(values: np.ndarray) -> pa.Array:
+    """In numpy, NaN is how a missing value is written. pyarrow takes four times as long to find them."""
+    array, is_present = pa.array(values), values == values
+    if is_present.all():
+        return array
+    validity = pa.py_buffer(np.packbits(is_present, bitorder="little"))
+    return pa.Array.from_buffers(array.type, len(array), [validity, array.buffers()[1]])
 
 
 def _objects_to_arrow(name: str, cells: list[Any]) -> tuple[pa.Field, Any, dict[str, Any]]:
@@ -171,24 +180,35 @@ def from_arrow(field: pa.Field, column: pa.ChunkedArray, *, is_owned: bool = Fal
     if types.is_timestamp(kind) or types.is_duration(kind):
         return _times(column, is_owned)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return _nullable(column) if dtype == "nullable" or _needs_mask(column) else _numbers(column, is_owned)
+        if dtype == "nullable" or (column.null_count and not types.is_floating(kind)):
+            return _nullable(column)
+        values = _numbers(column, is_owned)
+        # A float column takes NaN for its nulls, unless it has NaNs of its own.
+        return _nullable(column) if 0 < column.null_count < np.count_nonzero(values != values) else values
     return _objects(field, column, None)
 
 
 def _numbers(column: pa.ChunkedArray, is_owned: bool) -> np.ndarray:
     kind = column.type
-    if is_owned and column.num_chunks == 1 and not column.null_count and not types.is_boolean(kind):
-        values = to_numpy(column.chunk(0), f"M8[{kind.unit}]" if types.is_timestamp(kind) else kind.to_pandas_dtype())
-    else:
+    if types.is_floating(kind) and column.null_count:  # pyarrow would look at the rows one by one
+        values = _raw(column, is_owned)
+        values[np.flatnonzero(to_numpy(column.is_null().combine_chunks().cast(pa.uint8()), "bool"))] = np.nan
+    elif column.null_count or types.is_boolean(kind):
         values = column.to_numpy()
+    else:
+        values = _raw(column, is_owned)
     return values if values.flags.writeable else values.copy()
 
 
-def _needs_mask(column: pa.ChunkedArray) -> bool:
-    """A float column takes NaN for its nulls, unless it has NaNs of its own."""
-    if not column.null_count or not types.is_floating(column.type):
-        return bool(column.null_count)
-    return bool(pc.any(pc.is_nan(column)).as_py())
+def _raw(column: pa.ChunkedArray, is_owned: bool) -> np.ndarray:
+    """Writable values, with whatever lies under the nulls."""
+    kind = column.type
+    dtype = f"M8[{kind.unit}]" if types.is_timestamp(kind) else kind.to_pandas_dtype()
+    views = [to_numpy(chunk, dtype) for chunk in column.chunks]
+    if is_owned and len(views) == 1 and views[0].flags.writeable:
+        return views[0]
+    values = np.frombuffer(pa.allocate_buffer(len(column) * kind.byte_width), dtype)  # which reuses freed pages
+    return np.concatenate(views, out=values) if views else values
 
 
 def _nullable(column: pa.ChunkedArray) -> Any:
@@ -197,8 +217,7 @@ def _nullable(column: pa.ChunkedArray) -> Any:
     mask = column.is_null().to_numpy()
     if types.is_boolean(column.type):
         return pd.arrays.BooleanArray(column.fill_null(False).to_numpy(), mask)
-    dtype = column.type.to_pandas_dtype()
-    values = np.concatenate([np.empty(0, dtype), *(to_numpy(chunk, dtype) for chunk in column.chunks)])
+    values = _raw(column, is_owned=False)
     values[mask] = 0
     return (pd.arrays.IntegerArray if types.is_integer(column.type) else pd.arrays.FloatingArray)(values, mask)
 
@@ -245,7 +264,7 @@ def _objects(field: pa.Field, column: pa.ChunkedArray, missing: object) -> Any:
         pieces = [pandas_cells.from_arrow(field, chunk) for chunk in column.chunks]
     except InexactError:
         return pd.arrays.ArrowExtensionArray(column)
-    values = np.concatenate([np.empty(0, object), *(np.fromiter(piece, object, len(piece)) for piece in pieces)])
+    values = np.fromiter(chain.from_iterable(pieces), object, len(column))
     if missing is not None and column.null_count:
         values[column.is_null().to_numpy()] = missing
     return values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
@@ -128,7 +128,8 @@ def _import(table: pa.Table, schema: pa.Schema) -> pl.DataFrame:
     if not table.num_columns:
         return pl.DataFrame(height=table.num_rows)
     # polars would make up a name in place of an empty one.
-    frame = pl.DataFrame(table.rename_columns([str(position) for position in range(table.num_columns)]))
+    numbered = table.rename_columns([str(position) for position in range(table.num_columns)])
+    frame = cast(pl.DataFrame, pl.from_arrow(numbered, rechunk=False))
     frame.columns = schema.names
     return restore(frame.lazy(), schema).collect() if needs_restoring(schema) else frame
 

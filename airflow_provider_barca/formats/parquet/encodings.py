@@ -12,7 +12,7 @@ from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.convert import conform
 from airflow_provider_barca.formats.sizing import SAMPLE_ROWS
 
-_PROBE_BYTES = 16_384
+_PROBE_BYTES = 8192
 
 
 def choose(table: pa.Table, stored: pa.Schema) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 """
-Parquet's encodings of numbers, a whole array at a time.
+Parquet's encodings, a whole array at a time.
 
 pyarrow looks up and packs one value after another, which takes three times as long as these few passes of numpy.
 """
@@ -20,6 +20,7 @@ PLAIN, RLE, DELTA_BINARY_PACKED, RLE_DICTIONARY = 0, 3, 5, 8
 _SAMPLE_VALUES = 2048
 _DISTINCT_SHARE = 0.93
 _SPARE_BITS = 4
+_ALWAYS_WORTH_A_RANGE = _GLANCE = 32
 _BLOCK, _MINIBLOCKS = 128, 4
 
 
@@ -27,33 +28,60 @@ class Encoded(NamedTuple):
     encoding: int
     buffers: Sequence[Any]
     dictionary: np.ndarray | None = None
+    distinct: int = 0
 
 
-def encode(values: np.ndarray, low: Any, high: Any) -> Encoded:
+def numbers(values: np.ndarray, low: Any, high: Any) -> Encoded:
     """Integers or floats, of 32 or 64 bits, from `low` to `high`. With a NaN among them, both are NaN."""
-    sample = np.sort(_bits(values)[:: len(values) // _SAMPLE_VALUES | 1])
-    distinct = 1 + int(np.count_nonzero(sample[1:] != sample[:-1]))
-    if distinct < _DISTINCT_SHARE * len(sample):
-        longest = min(distinct << _SPARE_BITS, len(values) // 8)
-        codes, dictionary = _by_range(values, low, high, longest) or _by_hash(values)
-        width = _width(len(dictionary) - 1)
-        return Encoded(RLE_DICTIONARY, [bytes([width]), *bit_packed_run(_pack(codes, width), len(codes))], dictionary)
+    found = _by_range(values, low, high, _ALWAYS_WORTH_A_RANGE)
+    if not found and (distinct := _distinct_if_repeating(values)):
+        found = _by_range(values, low, high, min(distinct << _SPARE_BITS, len(values) // 8)) or _by_hash(values)
+    if found:
+        codes, dictionary = found
+        return _with_dictionary(codes, dictionary.view("uint8"), len(dictionary))
     return _deltas(values, low, high) or Encoded(PLAIN, [values.view("uint8")])
+
+
+def repeating_texts(texts: pa.Array) -> tuple[Encoded, pa.LargeBinaryArray]:
+    """At least one text and no null, and also the distinct ones among them."""
+    found = texts.dictionary_encode()
+    codes, labels = to_numpy(found.indices, "int32"), found.dictionary.cast(pa.large_binary())
+    offsets = np.frombuffer(labels.buffers()[1], "int64", len(labels) + 1)
+    content = np.frombuffer(labels.buffers()[2], "uint8", offsets[-1])
+    each_after_its_length = np.insert(content, offsets[:-1].repeat(4), np.diff(offsets).astype("<u4").view("uint8"))
+    return _with_dictionary(codes, each_after_its_length, len(labels)), labels
 
 
 def bit_packed_run(packed: np.ndarray, count: int) -> list[Any]:
     return [varint(-(-count // 8) << 1 | 1), packed]
 
 
+def _with_dictionary(codes: np.ndarray, dictionary: np.ndarray, distinct: int) -> Encoded:
+    width = _width(distinct - 1)
+    buffers = [bytes([width]), *bit_packed_run(_pack(codes, width), len(codes))]
+    return Encoded(RLE_DICTIONARY, buffers, dictionary, distinct)
+
+
+def _distinct_if_repeating(values: np.ndarray) -> int | None:
+    """In a sample."""
+    sample = np.sort(_bits(values)[:: len(values) // _SAMPLE_VALUES | 1])
+    distinct = 1 + int(np.count_nonzero(sample[1:] != sample[:-1]))
+    return distinct if distinct < _DISTINCT_SHARE * len(sample) else None
+
+
 def _by_range(values: np.ndarray, low: Any, high: Any, longest: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Whole numbers that lie close together need no search: a dictionary may hold values that are never used."""
-    if not high.item() - low.item() < longest:
+    if not _span(low, high) < longest:
         return None
-    codes = (values - low).astype(_lane(_width(int(high - low))))
+    dictionary = np.arange(int(high - low) + 1, dtype=values.dtype) + low
+    lane = _lane(_width(len(dictionary) - 1))
+    if values.dtype.kind == "i":
+        return values.astype(lane) - low.astype(lane), dictionary  # both wrap around alike
+    if ((values[:_GLANCE] - low) % 1).any():
+        return None
+    codes = (values - low).astype(lane)
     # Bit for bit, so that neither a fraction nor the sign of a zero is lost.
-    if values.dtype.kind == "f" and not np.array_equal(_bits(codes.astype(values.dtype) + low), _bits(values)):
-        return None
-    return codes, np.arange(int(high - low) + 1, dtype=values.dtype) + low
+    return (codes, dictionary) if np.array_equal(_bits(codes.astype(values.dtype) + low), _bits(values)) else None
 
 
 def _by_hash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +92,7 @@ def _by_hash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _deltas(values: np.ndarray, low: Any, high: Any) -> Encoded | None:
     """Every block gets the same least step and the same width, so that all are packed at once."""
     bits = 8 * values.itemsize
-    if values.dtype.kind == "f" or len(values) < 2 or int(high) - int(low) >= 2 ** (bits - 2):
+    if values.dtype.kind == "f" or len(values) < 2 or _span(low, high) >= 2 ** (bits - 2):
         return None
     steps = np.diff(values)
     least = int(steps.min())
@@ -77,6 +105,10 @@ def _deltas(values: np.ndarray, low: Any, high: Any) -> Encoded | None:
     unused_bytes = -len(steps) % _BLOCK // (_BLOCK // _MINIBLOCKS) * (_BLOCK // _MINIBLOCKS) * width // 8
     header = b"".join(map(varint, (_BLOCK, _MINIBLOCKS, len(values), zigzag(int(values[0])))))
     return Encoded(DELTA_BINARY_PACKED, [header, blocks[: len(blocks) - unused_bytes]])
+
+
+def _span(low: Any, high: Any) -> float:
+    return np.array(high).item() - np.array(low).item()  # in Python's numbers, which do not overflow
 
 
 def _width(greatest: int) -> int:

@@ -54,7 +54,7 @@ def _put(encoded: bytearray, kind: int, value: Any) -> None:
         encoded += value
     else:
         previous = 0
-        for number, (field_kind, field) in value.items():
+        for number, (field_kind, field) in sorted(value.items()):
             if 0 < number - previous < 16:
                 encoded.append(number - previous << 4 | field_kind)
             else:

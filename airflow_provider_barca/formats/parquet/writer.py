@@ -16,16 +16,18 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from airflow_provider_barca.formats.arrow import fields
-from airflow_provider_barca.formats.arrow.convert import conform, convert_column
+from airflow_provider_barca.formats.arrow.convert import conform, convert_column, without_views
 from airflow_provider_barca.formats.arrow.stored import SCHEMA_KEY, stored_schema
 from airflow_provider_barca.formats.arrow.table import Outgoing, regroup
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.parquet import encodings, layout, numbers
+from airflow_provider_barca.formats.parquet import chunks, encodings, layout
 from airflow_provider_barca.formats.sizing import SAMPLE_ROWS, row_group_rows
 
 _MAX_METADATA_BYTES = 50_000_000  # pyarrow reads no text of over 100 MB from a footer
 _MAX_DEPTH = 30  # and no schema of over 100 levels, of which a list takes two
 _MAX_THREADS = 8
+_MAX_PAGE_BYTES = 2**30
+_TEXTS = (pa.string(), pa.large_string())
 _OPTIONS = {
     "compression": "lz4",
     "store_schema": False,
@@ -52,10 +54,10 @@ def write(table: Outgoing, path: Path) -> None:
     if len(head) == 1 and len(head[0]) < SAMPLE_ROWS:
         path.write_bytes(_by_pyarrow(head[0], stored, {}, entries))
         return
-    others = [position for position, field in enumerate(stored) if not numbers.is_number(field.type)]
+    others = [position for position, field in enumerate(stored) if not chunks.is_number(field.type)]
     options = encodings.choose(head[0].select(others), fields.select(stored, others))
     groups = chain((head.pop(0) for _ in range(len(head))), groups)
-    encoded = _in_parallel(partial(_encode, stored=stored, others=others, options=options), groups)
+    encoded = _in_parallel(partial(_encode, stored=stored, options=options), groups)
     layout.join(encoded, _by_pyarrow(empty, stored, {}, entries), path)
 
 
@@ -89,23 +91,28 @@ def _in_parallel(
             yield pending.popleft().result()
 
 
-def _encode(group: pa.Table, stored: pa.Schema, others: list[int], options: dict[str, Any]) -> layout.RowGroup:
-    """pyarrow encodes the columns at the positions `others`, and `numbers` the rest."""
-    file = _by_pyarrow(group.select(others), fields.select(stored, others), options, {}) if others else None
-    theirs, chunks = iter(layout.chunks_of(file) if file else ()), list[layout.Chunk]()
-    for field, column in zip(stored, group.columns, strict=True):
-        if numbers.is_number(field.type):
-            chunks.append(numbers.encode(field, convert_column(column, field)))
-        else:
-            chunks += islice(theirs, len(fields.leaves(field)))
-    return layout.RowGroup(len(group), chunks)
+def _encode(group: pa.Table, stored: pa.Schema, options: dict[str, Any]) -> layout.RowGroup:
+    own: dict[int, layout.Chunk] = {}
+    repeating = set(options.get("use_dictionary", ()))
+    for position, (field, column) in enumerate(zip(stored, group.columns, strict=True)):
+        if chunks.is_number(field.type):
+            own[position] = chunks.of_numbers(field, convert_column(column, field))
+        elif field.name in repeating and field.type in _TEXTS and _is_one_page(texts := convert_column(column, field)):
+            own[position] = chunks.of_repeating_text(field, texts)
+    rest = [position for position in range(len(stored)) if position not in own]
+    file = _by_pyarrow(group.select(rest), fields.select(stored, rest), options, {}) if rest else None
+    theirs = iter(layout.chunks_of(file) if file else ())
+    in_order = ([own[i]] if i in own else islice(theirs, len(fields.leaves(field))) for i, field in enumerate(stored))
+    return layout.RowGroup(len(group), list(chain.from_iterable(in_order)))
+
+
+def _is_one_page(texts: pa.ChunkedArray) -> bool:
+    return texts.null_count < len(texts) and texts.nbytes < _MAX_PAGE_BYTES
 
 
 def _by_pyarrow(group: pa.Table, stored: pa.Schema, options: dict[str, Any], entries: dict[str, str]) -> pa.Buffer:
     """A whole parquet file, with one row group if there are rows."""
-    schema = pa.schema(
-        _unless_large_dictionary(field, column) for field, column in zip(stored, group.columns, strict=True)
-    )
+    schema = pa.schema(_writable(field, column) for field, column in zip(stored, group.columns, strict=True))
     sink = pa.BufferOutputStream()
     try:
         with pq.ParquetWriter(sink, schema, **(_OPTIONS | options)) as writer:
@@ -117,17 +124,20 @@ def _by_pyarrow(group: pa.Table, stored: pa.Schema, options: dict[str, Any], ent
     return sink.getvalue()
 
 
-def _unless_large_dictionary(field: pa.Field, column: pa.ChunkedArray) -> pa.Field:
+def _writable(field: pa.Field, column: pa.ChunkedArray) -> pa.Field:
     """A dictionary is copied whole into each row group, and may hold no null. Parquet can make its own instead."""
     if types.is_dictionary(column.type) and column.num_chunks:
         dictionary = column.chunk(0).dictionary
         is_shared = all(chunk.dictionary.equals(dictionary) for chunk in column.chunks[1:])
         if is_shared and len(dictionary) <= max(len(column) // 8, 1000) and not dictionary.null_count:
             return field
-    return fields.rewrite(
-        field,
-        lambda part: pa.field(part.name, pa.large_string(), part.nullable) if types.is_dictionary(part.type) else part,
-    )
+
+    def plain(part: pa.Field) -> pa.Field:
+        if types.is_dictionary(part.type):
+            return pa.field(part.name, pa.large_string(), part.nullable)
+        return part.with_type(without_views(part.type))  # pyarrow cannot cut a view that is nested
+
+    return fields.rewrite(field, plain)
 
 
 def _metadata(schema: pa.Schema, stored: pa.Schema) -> dict[str, str]:
