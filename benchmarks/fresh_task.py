@@ -12,6 +12,8 @@ from benchmarks import peers
 
 
 def main(library, folder, row=None):
+    import airflow.sdk.serde  # noqa: F401
+
     import airflow_provider_barca.xcom  # noqa: F401
     from benchmarks.ours import Handoff
 

@@ -16,7 +16,7 @@ from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.nesting import holds, substitute
 from airflow_provider_barca.reading import is_unread
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.integrity import digest_of
+from airflow_provider_barca.store.integrity import digest_of_stream
 from airflow_provider_barca.store.store import Store
 
 _TABLE_LIBRARIES = ("duckdb", "pandas", "polars", "pyarrow")
@@ -81,6 +81,6 @@ class Inputs:
 
 def _digest(delivery: Delivery) -> str:
     with delivery.file().open() as stream:
-        content = digest_of(stream, "file")  # type: ignore[arg-type]
+        content = digest_of_stream(stream)  # type: ignore[arg-type]
     delivery.check_unchanged()
     return content

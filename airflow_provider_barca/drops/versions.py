@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.integrity import digest_of
+from airflow_provider_barca.store.integrity import digest_of_stream
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.partitions import Partition
 
@@ -50,7 +50,7 @@ def digest_if_still(objects: Objects, info: ObjectInfo) -> str | None:
 
     try:
         with objects.source(info.key, info.size).open() as stream:
-            digest = digest_of(stream, "file")
+            digest = digest_of_stream(stream)
     except (BarcaError, OSError):
         if is_still():
             raise

@@ -11,6 +11,8 @@ from airflow_provider_barca.formats.source import Source
 
 SERIALIZERS = ("parquet", "json", "pickle", "csv", "arrow")
 EXTENSIONS = {"parquet": ".parquet", "json": ".json", "pickle": ".pkl", "csv": ".csv", "arrow": ".arrow", "file": ""}
+HUGEINTS_KEY = "barca:hugeints"
+"""In a parquet file that DuckDB wrote: the JSON list of the decimal columns that were HUGEINT."""
 
 
 class Reader(Enum):

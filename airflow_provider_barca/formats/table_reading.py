@@ -106,7 +106,7 @@ def _scan_directly(parts: Sequence[Part], reader: Reader) -> Any:
     if reader is Reader.DUCKDB:
         from airflow_provider_barca.formats.libraries import duckdb
 
-        return duckdb.scan(sources, names, constants(parts, names))
+        return duckdb.scan(sources, names, constants(parts, names), duckdb.with_hugeints(content.schema or ()))
     from airflow_provider_barca.formats.libraries import polars
 
     frame = polars.scan(sources, content.format, constants(parts, names), eager=not reader.is_lazy)

@@ -38,7 +38,26 @@ def write(value: Any, kind: Reader, path: Path, format: str) -> Content:
             direct = ["polars", "duckdb"] if format == "parquet" and polars.is_same_in_duckdb(schema) else ["polars"]
             details = {"signature": _signature(repr(schema).encode()), "direct": direct}
             return Content(format, kind.value, rows, _polars_columns(schema), details)
+    if kind is Reader.DUCKDB and format == "parquet" and (content := _write_by_duckdb(value, path)):
+        return content
     return _write_through_arrow(arrow_side(kind).outgoing(value), kind, path, format)
+
+
+def _write_by_duckdb(relation: Any, path: Path) -> Content | None:
+    import duckdb
+
+    from airflow_provider_barca.formats.libraries import duckdb_alone
+
+    if not ((columns := duckdb_alone.plain_columns(relation)) and duckdb_alone.is_worth_it(relation)):
+        return None
+    try:
+        rows, has_infinity = duckdb_alone.write(relation, columns, path)
+    except duckdb.PermissionException:  # The relation's connection is kept from files.
+        return None
+    needs_help = has_infinity or any(kind == "int128" for _, kind in columns)
+    signature = _signature(repr(("duckdb", columns, has_infinity)).encode())
+    details = {"signature": signature, "direct": ["duckdb"] if needs_help else ["polars", "duckdb"]}
+    return Content("parquet", Reader.DUCKDB.value, rows, columns, details)
 
 
 def _write_through_arrow(table: Outgoing, kind: Reader, path: Path, format: str) -> Content:

@@ -37,6 +37,11 @@ class GrowingFile:
     def finish(self) -> None:
         self._has_ended.set()
 
+    @property
+    def is_replaced(self) -> bool:
+        """Whether the writer has put another file at the path."""
+        return not os.path.samestat(os.fstat(self.descriptor), self.path.stat())
+
     def abandon(self) -> None:
         self._is_abandoned = True
         self._has_ended.set()
@@ -60,7 +65,6 @@ class GrowingFile:
             yield start, min(length, size - start)
             start += length
 
-    def pieces(self, length: int) -> Iterator[mmap.mmap]:
-        """Mapping saves a copy, and pieces keep memory flat. `length` is a whole number of megabytes."""
-        for start, size in self.spans(length):
-            yield mmap.mmap(self.descriptor, size, offset=start, access=mmap.ACCESS_READ)
+    def piece(self, start: int, length: int) -> memoryview:
+        """It is mapped, which saves a copy, for as long as it is in use. `start` is a whole number of megabytes."""
+        return memoryview(mmap.mmap(self.descriptor, length, offset=start, access=mmap.ACCESS_READ))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import socket
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import xxhash
 
@@ -19,19 +23,39 @@ if TYPE_CHECKING:
 
 
 _PIECE_BYTES = 4 << 20
+_MAX_THREADS = 8
 
 
-def digest_of(content: BinaryIO | memoryview | GrowingFile, format: str) -> str:
+def digest_of(content: memoryview | GrowingFile, format: str) -> str:
     """A fast hash guards against accidents. A pickle can run code, so it gets one that cannot be forged."""
-    hasher: Any = hashlib.sha256() if format == "pickle" else xxhash.xxh3_128()
-    if isinstance(content, memoryview):
-        hasher.update(content)
-    elif isinstance(content, GrowingFile):
-        for piece in content.pieces(_PIECE_BYTES):
-            hasher.update(piece)
-    else:
-        hashlib.file_digest(content, lambda: hasher)  # type: ignore[arg-type]
-    return f"{'sha256' if format == 'pickle' else 'xxh3-128'}:{hasher.hexdigest()}"
+    whole = content if isinstance(content, GrowingFile) else _InMemory(content)
+    spans = whole.spans(_PIECE_BYTES)
+    if format == "pickle":
+        hasher = hashlib.sha256()
+        for span in spans:
+            hasher.update(whole.piece(*span))
+        return f"sha256:{hasher.hexdigest()}"
+    head = list(islice(spans, 2))
+    if len(head) < 2:
+        return f"xxh3-128:{xxhash.xxh3_128_hexdigest(whole.piece(*head[0]) if head else b'')}"
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        hashes = pool.map(lambda span: xxhash.xxh3_128_digest(whole.piece(*span)), chain(head, spans))
+        return f"xxh3-128-4m:{xxhash.xxh3_128_hexdigest(b''.join(hashes))}"
+
+
+def digest_of_stream(stream: BinaryIO) -> str:
+    """For a file that is not an artifact. It may change at any time, so it is never mapped."""
+    return f"xxh3-128:{hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()}"  # type: ignore[arg-type]
+
+
+class _InMemory(NamedTuple):
+    content: memoryview
+
+    def spans(self, length: int) -> Iterator[tuple[int, int]]:
+        return ((start, length) for start in range(0, len(self.content), length))
+
+    def piece(self, start: int, length: int) -> memoryview:
+        return self.content[start : start + length]
 
 
 def check_size(artifact: Artifact) -> None:

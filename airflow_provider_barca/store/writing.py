@@ -47,7 +47,7 @@ def write_artifact(
     with objects.scratch() as path:
         if formats.table_type(value) and format in EXTENSIONS:
             with GrowingFile(path) as file, _sending(file, objects, _new_key(label, format), format) as finish:
-                if (content := write(path)).format == format:
+                if (content := write(path)).format == format and not file.is_replaced:
                     return content, finish()
         else:
             content = write(path)

@@ -1,17 +1,24 @@
+import math
 import os
 import pickle
 import shutil
 import stat
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
+import xxhash
+from polars.io.plugins import register_io_source
 
 from airflow_provider_barca import Artifact, BarcaError, File
+from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
 from airflow_provider_barca.stores import open_store
 from tests.store.results import label
@@ -120,3 +127,56 @@ for value in (table, table.lazy(), table.to_arrow(), os.urandom(20_000), ["x" * 
     done = subprocess.run([sys.executable, "-B", "-c", script], cwd=Path(__file__).parents[2], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_a_digest_is_made_as_the_docs_say(store):
+    small, large = os.urandom(4 << 20), os.urandom(9 << 20)
+    pieces = b"".join(xxhash.xxh3_128_digest(large[start:][: 4 << 20]) for start in (0, 4 << 20, 8 << 20))
+    for content, digest in [
+        (b"", f"xxh3-128:{xxhash.xxh3_128_hexdigest(b'')}"),
+        (small, f"xxh3-128:{xxhash.xxh3_128_hexdigest(small)}"),
+        (large, f"xxh3-128-4m:{xxhash.xxh3_128_hexdigest(pieces)}"),
+    ]:
+        artifact = store.save(content, label())
+        assert (artifact.digest, artifact.load()) == (digest, content)
+
+
+def noise(megabytes):
+    return pl.DataFrame({"x": np.random.default_rng(0).random(megabytes << 17)})
+
+
+def test_a_table_is_on_its_way_before_its_query_ends(store, monkeypatch):
+    first_piece_taken, piece = threading.Event(), GrowingFile.piece
+
+    def batches(*_):
+        yield from noise(40).iter_slices(50_000)
+        assert first_piece_taken.wait(30)
+
+    monkeypatch.setattr(GrowingFile, "piece", lambda *span: first_piece_taken.set() or piece(*span))
+    artifact = store.save(register_io_source(batches, schema={"x": pl.Float64}), label())
+    assert artifact.load(pl.DataFrame).equals(noise(40))
+
+
+def test_a_query_that_fails_late_leaves_nothing(store):
+    def batches(*_):
+        yield from noise(40).iter_slices(50_000)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        store.save(register_io_source(batches, schema={"x": pl.Float64}), label())
+    assert list(store.objects.keys("")) == []
+    assert store.objects.is_local or store.objects.unfinished_uploads().stalled("", math.inf) == []
+
+
+def test_a_table_that_turns_out_to_need_a_pickle_leaves_one_object(store):
+    rows = 3_000_000
+    late_null = pa.array(np.random.default_rng(0).random(rows), mask=np.arange(rows) == rows - 1)
+    table = pa.Table.from_arrays([late_null], schema=pa.schema([pa.field("x", pa.float64(), nullable=False)]))
+    artifact = store.save(table, label())
+    assert list(store.objects.keys("artifacts/")) == [artifact.key]
+    assert artifact.format == "pickle" and artifact.load(pa.Table).equals(table)
+
+
+def test_a_file_that_outgrows_the_parts_of_its_upload_is_sent_again(store, monkeypatch):
+    monkeypatch.setattr("airflow_provider_barca.store.s3.objects.MAX_PARTS", 3)
+    assert store.save(noise(40).lazy(), label()).load(pl.DataFrame).equals(noise(40))

@@ -38,6 +38,12 @@ def scan(
     return connection.sql(f"SELECT {', '.join(selected)} FROM read_parquet([{paths}], {options})")
 
 
+def with_hugeints(schema: Sequence[tuple[str, str]]) -> list[str]:
+    """SQL for all columns of a file that holds its 128-bit integers as decimals."""
+    wide = [quote_name(name) for name, kind in schema if kind == "int128"]
+    return [f"* REPLACE ({', '.join(f'CAST({name} AS HUGEINT) AS {name}' for name in wide)})" if wide else "*"]
+
+
 def _for_each_file(values: Sequence[Any]) -> str:
     kind = {str: "VARCHAR", bool: "BOOLEAN", int: "BIGINT"}[type(values[0])]
     literals = [quote_text(value) if isinstance(value, str) else str(value) for value in values]

@@ -1,8 +1,7 @@
 """
 DuckDB relations by way of Arrow.
 
-Results leave this way because DuckDB's own parquet writer rounds 128-bit integers and intervals, and its memory grows
-with the result. Inputs come this way when DuckDB cannot scan their files itself.
+Results leave this way unless `duckdb_alone` takes them. Inputs come this way when DuckDB cannot scan their files.
 """
 
 from __future__ import annotations

@@ -17,6 +17,7 @@ from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.stored import SCHEMA_KEY, same_values, stored_schema
 from airflow_provider_barca.formats.arrow.table import BATCH_ROWS, Extreme, Incoming, is_instant
 from airflow_provider_barca.formats.faults import InexactError
+from airflow_provider_barca.formats.model import HUGEINTS_KEY
 from airflow_provider_barca.formats.source import Source
 
 
@@ -61,15 +62,17 @@ class ParquetTable(Incoming):
 
     def _foreign_schema(self) -> pa.Schema:
         leaves = iter(self._leaf_types)
+        hugeints = json.loads((self.metadata.metadata or {}).get(HUGEINTS_KEY.encode(), "[]"))
 
-        def with_interval(field: pa.Field) -> pa.Field:
+        def with_own_type(field: pa.Field) -> pa.Field:
             if not fields.children(field.type):
                 kinds = [next(leaves).converted_type for _ in fields.leaves(field)]
                 if kinds == ["INTERVAL"]:
                     return fields.marked(field.with_type(pa.month_day_nano_interval()), type="INTERVAL")
-            return field
+            is_hugeint = field.name in hugeints and field.type == fields.WIDE_INTEGER
+            return fields.marked(field, type="HUGEINT") if is_hugeint else field
 
-        schema = _with_pandas_index(fields.rewrite_schema(fields.unmarked(self.physical), with_interval))
+        schema = _with_pandas_index(fields.rewrite_schema(fields.unmarked(self.physical), with_own_type))
         return fields.marked(schema, writer="duckdb") if "DuckDB" in (self.metadata.created_by or "") else schema
 
     @property

@@ -199,10 +199,10 @@ class _TooManyPartsError(Exception):
 
 
 def _parts(file: GrowingFile, length: int) -> Iterator[memoryview]:
-    for number, piece in enumerate(file.pieces(length)):
+    for number, span in enumerate(file.spans(length)):
         if number == MAX_PARTS:
             raise _TooManyPartsError
-        yield memoryview(piece)
+        yield file.piece(*span)
 
 
 def _delete(paths: list[str], client: S3Store) -> None:

@@ -1,0 +1,77 @@
+"""Whichever way a relation is written, every reader gets the same from it."""
+
+import subprocess
+import sys
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+
+from airflow_provider_barca import formats
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats.libraries import duckdb_alone
+from tests.formats.catalogue import CASES
+from tests.formats.compare import assert_identical, columns, read
+
+PLAIN = [case for case in CASES if case.writer == "duckdb" and duckdb_alone.plain_columns(case.make())]
+
+
+@pytest.fixture
+def alone(store, monkeypatch):
+    def alone(relation):
+        with monkeypatch.context() as patch:
+            patch.setattr(duckdb_alone, "is_worth_it", lambda _: True)
+            return store(relation)
+
+    return alone
+
+
+@pytest.mark.parametrize("rows", [0, 9])
+@pytest.mark.parametrize("case", [case for case in PLAIN if not case.refused_by], ids=lambda case: case.name)
+def test_the_same_as_through_arrow(store, alone, case, rows):
+    relation = case.make().limit(rows).project("""x, x AS "it's ""é""\"""")
+    own, usual = alone(relation), store(relation)
+    assert "DuckDB" in pq.read_metadata(own.source.location).created_by
+    assert (own.content.rows, own.content.schema) == (usual.content.rows, usual.content.schema)
+    for reader in Reader:
+        assert_identical(read(own, reader), read(usual, reader))
+        both = [formats.read_parts([usual, second], reader) for second in (own, usual)]
+        assert columns(both[0]) == columns(both[1])
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+@pytest.mark.parametrize("endless", ["infinity", "-infinity"])
+def test_infinity_is_for_duckdb_only(alone, kind, endless):
+    relation = duckdb.sql(f"SELECT unnest(['2024-01-01', '{endless}', NULL])::{kind} AS x")
+    part = alone(relation)
+    assert read(part).project("x::TEXT").fetchall() == relation.project("x::TEXT").fetchall()
+    for reader in set(Reader) - {Reader.DUCKDB}:
+        with pytest.raises(BarcaError, match="'x' holds an infinite"):
+            read(part, reader)
+
+
+def test_too_many_digits(alone):
+    with pytest.raises(BarcaError, match="column 'b' holds an integer of more than 38 digits"):
+        alone(duckdb.sql(f"SELECT 1::HUGEINT AS a, -{10**38}::HUGEINT AS b"))
+
+
+@pytest.mark.parametrize("may_use_files", [True, False])
+def test_a_connection_of_the_user_is_left_as_it_was(alone, may_use_files):
+    connection = duckdb.connect(config={"enable_external_access": may_use_files})
+    connection.execute("CREATE TABLE t AS SELECT 7 AS x")
+    assert read(alone(connection.table("t"))).fetchall() == [(7,)]
+    assert connection.sql("SHOW TABLES").fetchall() == [("t",)]
+
+
+@pytest.mark.parametrize(("rows", "imported"), [(1000, "False"), (2_000_000, "True")])
+def test_only_a_long_query_imports_pyarrow(tmp_path, rows, imported):
+    script = f"""
+import duckdb, pathlib, sys
+from airflow_provider_barca import formats
+path = pathlib.Path(sys.argv[1])
+content = formats.write(duckdb.sql("SELECT range % 2 AS a, sum(range) AS b FROM range({rows}) GROUP BY 1"), path)
+assert formats.read(formats.source.LocalSource(path), content).types == ["BIGINT", "HUGEINT"]
+print("pyarrow" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a[0]"], text=True).strip() == imported
