@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST := $(VENV)/oldest
 
-.PHONY: demo demo-distributed test test-duckdb1 lint bench install clean
+.PHONY: demo demo-distributed test test-oldest test-install lint bench install clean
 
 demo: $(VENV)/.demo  ## KEEP=1 leaves Airflow up, and prints its address and login
 	$(BIN)/python -m demo $(if $(KEEP),--keep)
@@ -14,9 +15,13 @@ demo-distributed: install
 test: install
 	$(BIN)/python -m pytest $(ARGS)
 
-test-duckdb1: install  ## The formats on the oldest DuckDB that barca allows
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(VENV)/duckdb1 duckdb==1.5.6
-	PYTHONPATH=$(abspath $(VENV))/duckdb1 $(BIN)/python -m pytest tests/formats
+test-oldest: PYTHON = python3.12
+test-oldest: ARGS = -m "not cluster" tests/formats tests/store tests/delivered tests/lasting tests/test_xcom.py
+test-oldest: $(OLDEST)/.dev  ## On the oldest versions that pyproject.toml allows. ARGS= runs all the tests
+	$(OLDEST)/bin/python -m pytest $(ARGS)
+
+test-install: install  ## From a wheel and from a git URL, into fresh environments
+	$(BIN)/python -m pytest tests/installing.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -33,9 +38,15 @@ $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt -e ".[$*]"
 	touch $@
 
-$(BIN)/uv:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet uv
+# Only what barca itself requires is held at its floor. The test tools are the newest that fit.
+$(OLDEST)/.dev: pyproject.toml | $(OLDEST)/bin/uv
+	$(@D)/bin/uv pip compile --quiet --python $(@D)/bin/python --resolution lowest-direct --no-deps --extra s3 $< >$(@D)/floors.txt
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python -c $(@D)/floors.txt -e ".[dev]"
+	touch $@
+
+$(BIN)/uv $(OLDEST)/bin/uv: %/bin/uv:
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet uv
 
 clean:
 	rm -rf $(VENV) .demo .bench
