@@ -191,6 +191,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=(*USUAL, "distant"), default=USUAL)
     options = parser.parse_args()
+    if "distant" in options.only and len(options.only) > 1:
+        parser.error("run `distant` alone: the server keeps all that it is sent in memory")
     with running_radosgw() as server, running_proxy(server.endpoint) as proxy:
         os.environ.update(server.env("direct") | server.env("counted", endpoint_url=proxy.endpoint))
         server.client().create_bucket(Bucket=BUCKET)

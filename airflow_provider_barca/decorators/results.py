@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
+from airflow_provider_barca.datasets.origins import covers
 from airflow_provider_barca.datasets.run import Run
-from airflow_provider_barca.datasets.yields import covers
 from airflow_provider_barca.decorators.sinking import write_sinks
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.internals import is_success_recorded

@@ -79,7 +79,9 @@ def write(relation: duckdb.DuckDBPyRelation, columns: tuple[tuple[str, str], ...
     try:
         # Only `query` runs a statement on the relation's own connection.
         relation.query(view, f"COPY (SELECT {', '.join(selected)} FROM {view}) TO {quote_text(str(path))} ({options})")
-        return relation.query(view, _FACTS.format(file=quote_text(glob.escape(str(path))))).fetchall()[0]
+        facts = _FACTS.format(file=quote_text(glob.escape(str(path))))
+        ((rows, has_infinity),) = relation.query(view, facts).fetchall()
+        return rows, has_infinity
     except duckdb.InvalidInputException as error:
         if found := re.search(rf"{_TOO_LONG} (\d+)", str(error)):
             raise BarcaError(

@@ -33,7 +33,7 @@ def is_number(kind: pa.DataType) -> bool:
 def of_numbers(field: pa.Field, column: pa.ChunkedArray) -> layout.Chunk:
     array = _whole(column)
     values = _physical(_present(array))
-    low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+    low, high = (values.min(), values.max()) if len(values) else (np.float64("nan"),) * 2
     bounds: thrift.Struct = {}
     if not np.isnan(low):  # Engines that sort NaN last would skip its row group by the other values.
         zero = values.dtype.type(0)  # The format asks for -0.0 as a least value and 0.0 as a greatest.
