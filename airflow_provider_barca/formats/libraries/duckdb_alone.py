@@ -14,6 +14,7 @@ import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -80,8 +81,8 @@ def write(relation: duckdb.DuckDBPyRelation, columns: tuple[tuple[str, str], ...
         # Only `query` runs a statement on the relation's own connection.
         relation.query(view, f"COPY (SELECT {', '.join(selected)} FROM {view}) TO {quote_text(str(path))} ({options})")
         facts = _FACTS.format(file=quote_text(glob.escape(str(path))))
-        ((rows, has_infinity),) = relation.query(view, facts).fetchall()
-        return rows, has_infinity
+        found: Any = relation.query(view, facts)
+        return found.fetchall()[0]
     except duckdb.InvalidInputException as error:
         if found := re.search(rf"{_TOO_LONG} (\d+)", str(error)):
             raise BarcaError(
