@@ -15,6 +15,8 @@ ALL = [
     "sinks",
     "cache",
     "large_store",
+    "pipeline",
+    "interfaces",
 ]
 
 failed = []

@@ -7,6 +7,9 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks import data
+from benchmarks.measure import interleaved
+from benchmarks.scheduled import deploy, run
 from demo.cluster import Cluster
 
 ROUNDS = 7
@@ -88,6 +91,19 @@ with DAG("sql", max_active_tasks=1):
     barca_task(lambda: duckdb.sql("select 1"), task_id="sql", cache=True)()
 """
 
+CHAINS = """
+from airflow.sdk import DAG, chain, task
+from airflow_provider_barca import barca_task
+
+with DAG("plain_chain"):
+    chain(*(task(lambda: None, task_id=f"nothing_{number}")() for number in range(10)))
+
+with DAG("chain_of_hits"):
+    count = 0
+    for number in range(10):
+        count = barca_task(lambda count: count + 1, task_id=f"hit_{number}", cache=True)(count)
+"""
+
 TPCH = """
 from __future__ import annotations
 from typing import TYPE_CHECKING
@@ -150,56 +166,53 @@ def fingerprint_against_import(folder):
     report("Fingerprinting 200 functions / importing them from source", figure, "under 1x", fingerprinting < importing)
 
 
-def deploy(cluster, dag_id, source):
-    (file := cluster.home / f"{dag_id}_dag.py").write_text(source)
-    cluster.add_dags(file, dag_id)
-
-
-def run(cluster, dag_id, **conf):
-    """The duration and the log of each task of a new run."""
-    count = len(cluster.runs(dag_id)) + 1
-    run_id = cluster.trigger(dag_id, conf=conf)
-    assert cluster.wait_for_runs(dag_id, count)[-1]["state"] == "success"
-    tasks = cluster.tasks(dag_id, run_id)
-    return {ti["task_id"]: (ti["duration"], cluster.task_log(dag_id, run_id, ti["task_id"])) for ti in tasks}
-
-
 def hits(cluster):
     dags = {"plain": PLAIN, "hits": HITS, "sql": SQL_HIT}
     for dag_id, source in dags.items():
         deploy(cluster, dag_id, source)
-    assert "SAW" in run(cluster, "hits", watch=True)["small"][1], "A miss must be seen to import and to read."
+    assert "SAW" in run(cluster, "hits", watch=True).logs["small"], "A miss must be seen to import and to read."
     run(cluster, "sql")
     durations = defaultdict(list)
     for _ in range(ROUNDS):
         for dag_id in dags:
-            for task_id, (duration, log) in run(cluster, dag_id).items():
-                assert "Cache miss" not in log
+            timed = run(cluster, dag_id)
+            assert "Cache miss" not in str(timed.logs)
+            for task_id, duration in timed.durations.items():
                 durations[task_id.removesuffix("_again")].append(duration)
     took = {task_id: statistics.median(values) for task_id, values in durations.items()}
-    seen = run(cluster, "hits", watch=True)["large"][1].count("SAW")
+    seen = run(cluster, "hits", watch=True).logs["large"].count("SAW")
 
     is_same = took["large"] < 1.1 * took["small"]
     report("A hit with 1 GB in and out / with 1 KB", times(took["large"], took["small"]), "1x, within 10%", is_same)
     report("Artifacts opened and table libraries imported by that hit", str(seen), "none", not seen)
     for measure, hit, plain in [
-        ("A hit / a plain @task that does nothing", took["large"], took["nothing"]),
+        ("The tasks' own durations", took["large"], took["nothing"]),
         ("The same for SQL, in a file that imports duckdb at its top", took["sql"], took["beside_sql"]),
     ]:
         report(measure, times(hit, plain), "at most 1.2x", hit <= 1.2 * plain)
     print(f"{'A hit / a @barca_task that does nothing, with no cache':<62}{times(took['large'], took['uncached'])}")
 
 
-def edited_pipeline(cluster, folder):
-    options = ["-s", "0.1", "--tables=lineitem,orders,customer,nation", f"--output-dir={folder}"]
-    subprocess.run(
-        [Path(sys.executable).with_name("tpchgen-cli"), "parquet", *options], check=True, capture_output=True
+def chains(cluster):
+    """What a user waits for: a step from when the one before it ended."""
+    deploy(cluster, "chain_of_hits", CHAINS)
+    run(cluster, "chain_of_hits")
+    took = interleaved(
+        {"hit": "chain_of_hits", "plain": "plain_chain"},
+        ROUNDS,
+        measure=lambda dag_id: run(cluster, dag_id).seconds / 10,
     )
+    measure = "A hit / a plain @task that does nothing, scheduling included"
+    report(measure, times(took["hit"], took["plain"]), "at most 1.2x", took["hit"] <= 1.2 * took["plain"])
+
+
+def edited_pipeline(cluster, folder):
+    data.tpch(0.1, ["lineitem", "orders", "customer", "nation"], folder)
     source = TPCH.replace("FOLDER", str(folder))
     ran = []
     for text in (source, source.replace("limit 5", "limit 3")):
         deploy(cluster, "tpch", text)
-        ran.append([task_id for task_id, (_, log) in run(cluster, "tpch").items() if '"RAN"' in log])
+        ran.append([task_id for task_id, log in run(cluster, "tpch").logs.items() if '"RAN"' in log])
     figure = f"{len(ran[1])} of {len(ran[0])}"
     report("TPC-H steps that run again after the last one is edited", figure, "exactly 1", ran[1] == ["best"])
 
@@ -208,5 +221,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         fingerprint_against_import(Path(name))
         with Cluster(Path(name, "airflow")) as running:
+            chains(running)
             hits(running)
             edited_pipeline(running, Path(name, "tpch"))

@@ -18,15 +18,20 @@ CACHE = Path(__file__).parent.parent / ".bench"
 LIBRARIES = ("pandas", "polars", "pyarrow", "duckdb")
 
 
+def tpch(scale, tables, folder):
+    """Write each of these TPC-H tables to `<folder>/<table>.parquet`."""
+    program = Path(sys.executable).with_name("tpchgen-cli")
+    options = ["-s", str(scale), f"--tables={','.join(tables)}", f"--output-dir={folder}"]
+    subprocess.run([program, "parquet", *options], check=True, capture_output=True)
+
+
 def lineitem_file(scale):
     """TPC-H lineitem as tpchgen-cli writes it: 6 million rows for each unit of `scale`."""
     path = CACHE / f"lineitem-{scale}.parquet"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            program = Path(sys.executable).with_name("tpchgen-cli")
-            options = ["-s", str(scale), "--tables=lineitem", f"--output-dir={folder}"]
-            subprocess.run([program, "parquet", *options], check=True, capture_output=True)
+            tpch(scale, ["lineitem"], folder)
             Path(folder, "lineitem.parquet").rename(path)
     return path
 

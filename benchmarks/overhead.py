@@ -1,6 +1,5 @@
 """What barca adds to a step that passes a small dict, under a real scheduler, and to Airflow's imports."""
 
-import datetime as dt
 import statistics
 import subprocess
 import sys
@@ -9,10 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.measure import print_target
+from benchmarks.scheduled import DEFAULT_BACKEND, STEP_IMPORTS, deploy, run
 from demo.cluster import Cluster, airflow_env
 
 ROUNDS, STEPS = 7, 10
-DEFAULT_BACKEND = {"AIRFLOW__CORE__XCOM_BACKEND": "airflow.sdk.bases.xcom.BaseXCom"}
 
 CHAIN = """
 from airflow.sdk import DAG
@@ -27,10 +26,6 @@ with DAG("chain"):
     for _ in range({steps}):
         state = count(state)
 """
-IMPORTS = {
-    "ours": "from airflow_provider_barca import barca_task as step",
-    "plain": "from airflow.sdk import task as step",
-}
 
 TIME_IMPORTS = """
 import time
@@ -53,25 +48,17 @@ def imports(home):
 
 
 def run_chain(cluster):
-    """For each step: from the first one's start to the last one's end, and the task's own duration."""
-    count = len(cluster.runs("chain")) + 1
-    run_id = cluster.trigger("chain")
-    assert cluster.wait_for_runs("chain", count)[-1]["state"] == "success"
-    tasks = cluster.tasks("chain", run_id)
-    start, end = (
-        pick(dt.datetime.fromisoformat(ti[field]) for ti in tasks)
-        for pick, field in [(min, "start_date"), (max, "end_date")]
-    )
-    return (end - start).total_seconds() / STEPS, statistics.median(ti["duration"] for ti in tasks)
+    """For each step: its share of the run, and the task's own duration."""
+    timed = run(cluster, "chain")
+    return timed.seconds / STEPS, statistics.median(timed.durations.values())
 
 
 def chains(folder):
     with ExitStack() as stack:
         clusters = {}
-        for name, line in IMPORTS.items():
-            (file := folder / f"{name}.py").write_text(CHAIN.format(imports=line, steps=STEPS))
+        for name, line in STEP_IMPORTS.items():
             clusters[name] = stack.enter_context(Cluster(folder / name, DEFAULT_BACKEND if name == "plain" else {}))
-            clusters[name].add_dags(file, "chain")
+            deploy(clusters[name], "chain", CHAIN.format(imports=line, steps=STEPS))
             run_chain(clusters[name])
         rounds = [[run_chain(cluster) for cluster in clusters.values()] for _ in range(ROUNDS)]
     for index, measure in enumerate(["A step of a chain, scheduling included", "The task's own duration"]):

@@ -143,6 +143,10 @@ class Cluster:
             raise RuntimeError(f"{method} {path}: {response.status_code} {response.text}")
         return response.json() if response.content else None
 
+    def fetch(self, path: str) -> str:
+        """Any page of the API server, as the admin sees it."""
+        return self._client.get(path).raise_for_status().text
+
     def add_dags(self, file: Path, *dag_ids: str) -> None:
         """Copy in a Dag file, and wait until these of its Dags can run."""
         shutil.copy(file, self.home / "incoming")

@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from airflow_provider_barca.cleanup.inventory import read_all
 from airflow_provider_barca.datasets.consumers import database, events_of
-from airflow_provider_barca.datasets.makers import Maker
+from airflow_provider_barca.datasets.makers import MAKERS_FOLDER, Maker
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.sinks.ledger import SINKS_FOLDER, Layout, Written
@@ -22,12 +22,10 @@ from airflow_provider_barca.store.records import parse_record
 from airflow_provider_barca.watchers.claims import CLAIMS, first_number
 from airflow_provider_barca.watchers.ledger import LEDGERS, Ledger, event_id
 
-_MAKERS_FOLDER = "makers/v1/"
-
 
 def of_deleted_runs(objects: Objects, runs: Collection[tuple[str, str]], before: float) -> Iterator[ObjectInfo]:
     """A sensor passes over the note of a run that Airflow no longer has."""
-    old = (info for info in objects.scan(_MAKERS_FOLDER) if info.modified < before)
+    old = (info for info in objects.scan(MAKERS_FOLDER) if info.modified < before)
     for info, content in read_all(objects, old):
         with suppress(BarcaError):  # It is not barca's.
             if (info.key.split("/")[2], slug(parse_record(content, Maker, info.key).run_id)) not in runs:

@@ -15,6 +15,8 @@ from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.partitions import Partition, Value, partition_id, value_text
 from airflow_provider_barca.store.records import encode_record, parse_record
 
+MAKERS_FOLDER = "makers/v1/"
+
 _NEWEST = 20
 """How many notes of one dimension's value are read."""
 
@@ -32,7 +34,7 @@ class Makers:
     """One Dag's notes. A run whose logical date says it all has none."""
 
     def __init__(self, objects: Objects, dag_id: str) -> None:
-        self._objects, self._folder = objects, f"makers/v1/{slug(dag_id)}/"
+        self._objects, self._folder = objects, f"{MAKERS_FOLDER}{slug(dag_id)}/"
         self._read: dict[str, Maker] = {}
 
     def add(self, maker: Maker, *, is_whole_run: bool) -> None:
