@@ -7,6 +7,7 @@ The table is TPC-H partsupp, which no other benchmark uses: 80,000 rows and 800,
 """
 
 import argparse
+import json
 import os
 import shlex
 import sqlite3
@@ -34,7 +35,7 @@ ROUNDS = 3
 COMMANDS = [
     "get steps.in_stock",
     "sql 'select sum(ps_availqty) from steps.in_stock'",
-    "status --sample 5",
+    "status steps.in_stock --sample 5",
     "history steps.in_stock",
     "gc --older-than 30d --dry-run",
     "doctor",
@@ -155,7 +156,7 @@ def compare(store, measures):
         folder, s3_options = Path(name), None
         env = {
             "BENCHMARK_ROOT": f"{folder}/root",
-            "AIRFLOW_CONN_WAREHOUSE": f"sqlite:///{folder}/warehouse.db",
+            "AIRFLOW_CONN_WAREHOUSE": json.dumps({"conn_type": "sqlite", "host": f"{folder}/warehouse.db"}),
             "AIRFLOW_CONN_FILES": "fs://",
         }
         if store == "s3":
