@@ -41,6 +41,12 @@ def write_flights(path, megabytes):
     return path
 
 
+def write_lineitem(path, megabytes):
+    """Text with commas, quotes and spaces at its ends."""
+    pl.scan_parquet(data.lineitem_file(3)).head(int(megabytes * 7800)).sink_csv(path)
+    return path
+
+
 def peak_megabytes(path, reader):
     return int(subprocess.check_output([sys.executable, "-c", LAZY_SUM, path, reader.name])) / 1024
 
@@ -63,6 +69,12 @@ def main(megabytes=1000):
         for name, seconds in times.items():
             print_row(name, f"{seconds:.2f}", first=42)
         print_target("Speed against pandas.read_csv", times["pandas.read_csv"] / times["barca"], must=2, aim=2)
+        lines = write_lineitem(Path(folder, "lineitem.csv"), megabytes)
+        ours, theirs = interleaved(
+            {"barca": lambda: read_delivered([File(lines)], Reader.PANDAS), "pandas": lambda: pd.read_csv(lines)}, 1
+        ).values()
+        measure = f"{lines.stat().st_size / 1e6:,.0f} MB of TPC-H lineitem: {ours:.1f} s against {theirs:.1f} s"
+        print_target(measure, theirs / ours, must=2, aim=2)
         for reader in (Reader.POLARS_LAZY, Reader.DUCKDB):
             small, large = peak_megabytes(fifth, reader), peak_megabytes(path, reader)
             measure = f"{reader.value}: {large:.0f} MB at peak, {small:.0f} MB at a fifth"

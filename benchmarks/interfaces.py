@@ -158,6 +158,7 @@ def compare(store, measures):
             "BENCHMARK_ROOT": f"{folder}/root",
             "AIRFLOW_CONN_WAREHOUSE": json.dumps({"conn_type": "sqlite", "host": f"{folder}/warehouse.db"}),
             "AIRFLOW_CONN_FILES": "fs://",
+            "AIRFLOW__CORE__PARALLELISM": "16",  # as many as Airflow lets one run have
         }
         if store == "s3":
             server = stack.enter_context(running_radosgw())

@@ -1,7 +1,11 @@
 """Runs of a Dag under a real scheduler. Their times are Airflow's own."""
 
 import datetime as dt
+import signal
+import sys
 from typing import NamedTuple
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # Leaves the `with` blocks, which stop the servers.
 
 STEP_IMPORTS = {
     "ours": "from airflow_provider_barca import barca_task as step",

@@ -94,6 +94,8 @@ class DelimitedFile:
             if (kind := column.kind).plain and not column.rival_of(kind)
         }
         fields = self._records.parse_typed(block, plain)
+        if fields is None and (trimmed := self._records.trimmed(block)) is not block:
+            block, fields = trimmed, self._records.parse_typed(trimmed, plain)
         # Parsed as numbers, a row of NA looks like an empty row.
         if fields is None or _filled_rows(fields) is not None:
             fields, plain = self._records.parse_text(block), {}

@@ -41,6 +41,8 @@ class Records:
         padded = f"[{space}]*(?:(?:{quoted}{bare})[{space}]*)?"
         self._record = rf"{padded}(?:{delimiter}{padded})*\n"
         self._padded_field = rf"[{space}]*({self._field})[{space}]*([{delimiter}\n])"
+        self._padded_end = rf"[{space}]+([{delimiter}\n])[{space}]*|([{delimiter}\n])[{space}]+"
+        self._with_paired_quotes = rf"(?:(?:[{space}]*(?:{quoted})[{space}]*|[^{quote}{delimiter}\n]*)[{delimiter}\n])*"
 
     def blocks(self) -> Generator[Block]:
         """The text below the header, cut between records."""
@@ -99,15 +101,25 @@ class Records:
         except pa.ArrowInvalid:  # such as the 30th of February
             return None
 
-    def parse_text(self, block: Block) -> pa.Table:
-        """Every field as text, without the spaces around it."""
-        data = block.data
+    def trimmed(self, block: Block) -> Block:
+        """Without the spaces around fields. It is `block` itself if there are none."""
+        data, quote = block.data, self.options.quote.encode()
         has_spaces = any(space.encode() in data for space in self._spaces)
-        if has_spaces and not matches(_one_value(data), rf"(?:{self._field}[{self._delimiter}\n])*"):
-            data = _replace(data, self._padded_field, r"\1\2")
+        if not has_spaces or matches(_one_value(data), rf"(?:{self._field}[{self._delimiter}\n])*"):
+            return block
+        if quote and quote in data and not matches(_one_value(data), self._with_paired_quotes):
+            return Block(block.line, _replace(data, self._padded_field, r"\1\2"))  # several times as slow
+        # Every second piece lies outside the quotes.
+        pieces = data.split(quote) if quote else [data]
+        outside = _replace(quote.join(pieces[::2]).lstrip(self._spaces.encode()), self._padded_end, r"\1\2")
+        pieces[::2] = outside.split(quote) if quote else [outside]
+        return Block(block.line, quote.join(pieces))
+
+    def parse_text(self, block: Block) -> pa.Table:
+        """Every field as text."""
         widths: dict[int, int] = {}
-        table = self._parse(data, {}, [], widths)
-        return self._parse(self._mend(Block(block.line, data), widths), {}, []) if widths else table
+        table = self._parse(block.data, {}, [], widths)
+        return self._parse(self._mend(block, widths), {}, []) if widths else table
 
     def line_of(self, block: Block, row: int) -> int:
         return block.line + sum(record.count(b"\n") for record in self._split(block)[:row])

@@ -206,3 +206,19 @@ def test_any_table_survives_any_way_of_saving_it(read, small_blocks, seed):
             writer.writerow([""] * rng.randint(0, 9))
     content = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))
     assert read(rng.choice([content, gzip.compress(content)])) == table
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_spaces_go_from_around_fields_and_stay_inside_quotes(read, small_blocks, seed):
+    chance, delimiter = random.Random(seed), ",;\t\\"[seed % 4]
+    quoted = [" a ", f"b {delimiter} c", 'd" "e', "f \n g", " "]
+    bare = ["h", "i  j", *(['5" nail'] if seed > 3 else [])]
+
+    def written(text):
+        before, after = (" " * chance.choice([0, 0, 1, 3]) for _ in "ab")
+        return before + ('"' + text.replace('"', '""') + '"' if text in quoted else text) + after
+
+    rows = [[chance.choice(quoted + bare), str(number), chance.choice(quoted + bare)] for number in range(200)]
+    content = "".join(delimiter.join(map(written, row)) + "\n" for row in [["x", "n", "y"], *rows])
+    x, _, y = map(list, zip(*rows, strict=True))
+    assert read(content, delimiter=delimiter) == {"x": x, "n": list(range(200)), "y": y}
