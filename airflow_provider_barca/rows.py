@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -48,12 +49,22 @@ class _PlainRecord:
     value: Any
 
 
+class _TooDeepError(BarcaError, RecursionError):
+    """It is a RecursionError too, because that is what Airflow's own backend raises."""
+
+
 def encode_row(value: Any, label: Label, open_store: OpenStore) -> Any:
     """What the database holds for `value`. Tables, and whatever is too large, go to the store under `label`."""
-    row = row_of(value, lambda table: open_store().save(table, label))
-    if isinstance(value, Artifact) or table_type(value) or _fits(row):
-        return row
-    return artifact_row(open_store().save_row(row, label))
+    try:
+        row = row_of(value, lambda table: open_store().save(table, label))
+        if isinstance(value, Artifact) or table_type(value) or _fits(row):
+            return row
+        return artifact_row(open_store().save_row(row, label))
+    except RecursionError:
+        raise _TooDeepError(
+            f"What {label.producer} pushed contains itself, or is nested too deep for Airflow to encode within "
+            f"Python's {sys.getrecursionlimit():,} levels of calls. Push a flatter value."
+        ) from None
 
 
 def row_of(value: Any, save: Callable[[Any], Artifact]) -> Any:

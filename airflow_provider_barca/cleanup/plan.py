@@ -19,6 +19,7 @@ from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, KEY_PATTERN
 from airflow_provider_barca.store.catalog import REAL_RESULTS, Catalog
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
+from airflow_provider_barca.store.records import check_version
 from airflow_provider_barca.store.store import PICKLES_FOLDER, Store
 from airflow_provider_barca.stores import open_catalog
 
@@ -53,10 +54,15 @@ def held_by_tasks(objects: Objects, activity: Activity, cutoff: float) -> set[st
     pins = objects.scan(PINS_FOLDER)
     holders = [
         *(pin for pin in pins if pin.modified >= cutoff or _owner(pin.key, PINS_FOLDER) in activity.unfinished),
-        *(note for note in objects.scan(HITS_FOLDER) if may_be_hitting(note, activity)),
+        *objects.scan(HITS_FOLDER),
         *objects.scan(TESTED_ROWS_FOLDER),
     ]
-    return activity.mentioned.union(*(mentions(content) for _, content in read_all(objects, holders)))
+    held = set(activity.mentioned)
+    for info, content in read_all(objects, holders):
+        check_version(content, objects.locate(info.key))
+        if not info.key.startswith(HITS_FOLDER) or may_be_hitting(info, activity):
+            held |= mentions(content)
+    return held
 
 
 def may_be_hitting(note: ObjectInfo, activity: Activity) -> bool:

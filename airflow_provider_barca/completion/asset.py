@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 from airflow.sdk import Asset
@@ -12,12 +13,13 @@ from airflow.sdk import Asset
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.run import check_dimension_names
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, value_text
+from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, shown, value_text
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
 from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name
 from airflow_provider_barca.watching.timing import seconds
 
 MAX_EXPECTED = 100_000
+_TOO_MANY = f"expect= comes to over {MAX_EXPECTED:,} partitions for one run. Add a dimension to per=."
 
 
 def when_complete(
@@ -57,15 +59,17 @@ def when_complete(
 
 def _expected(expect: Mapping[str, Iterable[Any]], per: Sequence[object]) -> dict[str, list[Value]]:
     if not isinstance(expect, Mapping):
-        raise BarcaError(f'expect= is a dict such as {{"store": ["north", "south"]}}, not {expect!r}.')
+        raise BarcaError(f'expect= is a dict such as {{"store": ["north", "south"]}}, not {shown(expect)}.')
     check_dimensions(list(expect))
     expected = {}
     for dimension, given in expect.items():
         values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if len(values := list(islice(values, MAX_EXPECTED + 1))) > MAX_EXPECTED:
+            raise BarcaError(_TOO_MANY)
         # Sorted, because a set comes in another order at each parse, which would restart the watcher.
         expected[dimension] = sorted({make_value(dimension, value) for value in values}, key=value_text)
         if dimension in per or not expected[dimension]:
             raise BarcaError(f"expect= needs one or more values of {dimension!r}, and no dimension that per= names.")
     if math.prod(map(len, expected.values())) > MAX_EXPECTED:
-        raise BarcaError(f"expect= comes to over {MAX_EXPECTED:,} partitions for one run. Add a dimension to per=.")
+        raise BarcaError(_TOO_MANY)
     return expected

@@ -6,6 +6,7 @@ rows finds each column's type, and a second converts them.
 
 from __future__ import annotations
 
+import gzip
 import json
 import re
 from collections import defaultdict
@@ -18,7 +19,7 @@ import msgspec
 import pyarrow as pa
 
 from airflow_provider_barca.delivered.options import ReadOptions, setting
-from airflow_provider_barca.delivered.stream import MIB, Block, empty_file_error, read_blocks
+from airflow_provider_barca.delivered.stream import MIB, Block, empty_file_error, open_bytes, read_blocks
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
 
@@ -200,14 +201,14 @@ def _rows(file: File, values: list[tuple[int, Any]], unit: str = "line") -> Rows
 
 def _document_rows(file: File, options: ReadOptions) -> Rows:
     """The rows of a .json file, which is parsed whole."""
+    if _is_too_large(file, options):
+        raise BarcaError(
+            f"{file.path} is larger than the limit of {MAX_DOCUMENT:,} bytes for one JSON document. Deliver it as "
+            f"JSON Lines, which has no such limit; if it already is, set {setting(format='jsonl')}."
+        )
     data = bytearray()
     for block in read_blocks(file, options, MAX_DOCUMENT):
         data += block.data
-        if len(data) > MAX_DOCUMENT:
-            raise BarcaError(
-                f"{file.path} is larger than the limit of {MAX_DOCUMENT:,} bytes for one JSON document. Deliver it as "
-                f"JSON Lines, which has no such limit; if it already is, set {setting(format='jsonl')}."
-            )
     values = _decode(file, Block(1, data))
     if len(values) != 1:
         return _rows(file, values)
@@ -215,6 +216,15 @@ def _document_rows(file: File, options: ReadOptions) -> Rows:
     if type(document) is dict:
         document = _unwrap(file, document, options.records)
     return _rows(file, list(enumerate(document, 1)), "item") if type(document) is list else _rows(file, values)
+
+
+def _is_too_large(file: File, options: ReadOptions) -> bool:
+    """Asked before any of it is kept: a document is often one line, which would be read whole."""
+    with open_bytes(file, options) as stream:
+        if not isinstance(stream.raw, gzip.GzipFile):
+            return file.size_bytes > MAX_DOCUMENT
+        sizes = accumulate(map(len, iter(lambda: stream.read(MIB), b"")))
+        return any(size > MAX_DOCUMENT for size in sizes)
 
 
 def _unwrap(file: File, document: dict[str, Any], records: str | None) -> list[Any]:

@@ -66,7 +66,10 @@ def _write_table(value: object, path: Path, format: str) -> Content:
         raise InexactError(f"a {type_name(value)} is not a table")
     if not kind.is_lazy and type(value).__module__.split(".")[0] != kind.value.split(".")[0]:
         raise InexactError(f"{type_name(value)} is a subclass of {kind.value}")
-    return table_writing.write(value, kind, path, format)
+    try:
+        return table_writing.write(value, kind, path, format)
+    except RecursionError:  # Its types could not even be walked, so a pickle would fail too.
+        raise BarcaError("The result cannot be stored: a column is nested more than 30 deep. Flatten it.") from None
 
 
 def _write_file(value: bytes | File, path: Path) -> Content:

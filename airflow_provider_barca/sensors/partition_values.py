@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.store.partitions import shown
 
 MAX_PARTITIONS = 10_000
 
@@ -16,14 +17,15 @@ MAX_PARTITIONS = 10_000
 def partition_values(partition: Any, time_separator: str = " ") -> list[tuple[str, list[Any]]]:
     """Pairs, because a dict loses its order in the metadata database. Every combination of the values is awaited."""
     if not isinstance(partition, Mapping) or not all(isinstance(name, str) and name for name in partition):
-        raise BarcaError(f"partition={partition!r} must map names to values, as in {{'ds': '{{{{ ds }}}}'}}.")
+        raise BarcaError(f"partition={shown(partition)} must map names to values, as in {{'ds': '{{{{ ds }}}}'}}.")
     many = (list, tuple, set, frozenset, range)
     pairs = [(name, values if isinstance(values, many) else [values]) for name, values in partition.items()]
-    count = math.prod(len(values) for _, values in pairs)
+    # A range may be too long for `len`.
+    count = math.prod(len(each[: MAX_PARTITIONS + 1] if isinstance(each, range) else each) for _, each in pairs)
     if not 0 < count <= MAX_PARTITIONS:
         raise BarcaError(
-            f"partition= names {count:,} partitions of {', '.join(partition)}, and a sensor waits for "
-            f"1 to {MAX_PARTITIONS:,}. Check its lists of values."
+            f"partition= names {'too many' if count else 'no'} partitions of {', '.join(partition)}, "
+            f"and a sensor waits for 1 to {MAX_PARTITIONS:,}. Check its lists of values."
         )
     return [(name, list(dict.fromkeys(_plain(value, time_separator) for value in values))) for name, values in pairs]
 

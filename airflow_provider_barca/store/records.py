@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,13 +23,23 @@ def parse_record(record: Any, kind: type[T], where: str) -> T:
     try:
         fields = msgspec.json.decode(record) if isinstance(record, bytes) else record
         version = fields.get("version") if isinstance(fields, dict) else None
-        if type(version) is int and version > FORMAT_VERSION:
-            raise BarcaError(
-                f"{where} has format version {version}, and this release reads up to version {FORMAT_VERSION}. "
-                "Upgrade airflow-provider-barca."
-            )
+        _refuse_later(version, where)
         if version != FORMAT_VERSION:
             raise ValueError("it has no format version")
         return msgspec.convert(fields, kind)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise BarcaError(f"{where} is damaged: {error}. Clear the task that wrote it, to write it again.") from error
+
+
+def check_version(record: bytes, where: str) -> None:
+    """For a reader that can use even a damaged record, but not one of a later release."""
+    with suppress(RecursionError, ValueError, msgspec.MsgspecError):
+        _refuse_later(msgspec.json.decode(record, type=dict).get("version"), where)
+
+
+def _refuse_later(version: Any, where: str) -> None:
+    if type(version) is int and version > FORMAT_VERSION:
+        raise BarcaError(
+            f"{where} has format version {version}, and this release reads up to version {FORMAT_VERSION}. "
+            "Upgrade airflow-provider-barca."
+        )
