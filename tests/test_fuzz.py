@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_barca import Artifact, BarcaError
@@ -49,7 +49,6 @@ def altered(data, fields):
 @given(data=st.data())
 def test_references(catalog, reference, data):
     fields = altered(data, reference)
-    assume("\\ud800" not in json.dumps(fields["partition"]))  # The last test has this case.
     with suppress(BarcaError):
         artifact = Artifact.parse(fields, catalog.store)
         assert artifact.path.startswith(catalog.objects.locate("artifacts/")) and repr(artifact)
@@ -101,7 +100,6 @@ def test_path_patterns(start, pieces, key):
             assert list(pattern.candidates([key])) == [key] and pattern.reaches(key)
 
 
-@pytest.mark.xfail(raises=UnicodeEncodeError, strict=True, reason="A lone surrogate gets Python's own error here.")
 def test_a_lone_surrogate_in_a_partition(catalog, reference):
     with pytest.raises(BarcaError):
         repr(Artifact.parse(reference | {"partition": {"ds": "\ud800"}}, catalog.store))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.store.artifact import KEY_PATTERN, Artifact, Producer
 from airflow_provider_barca.store.catalog import REAL_RESULTS, TESTED_RESULTS
-from airflow_provider_barca.store.entries import Entry, entries_of
+from airflow_provider_barca.store.entries import Entry, entries_of, partition_hash
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.store import Store
 
@@ -32,6 +32,8 @@ class Record(NamedTuple):
     holds_row: bool
     producer: Producer
     stored_at: float
+    partitions: tuple[str, ...]
+    """The hash of its own, or of each that a merged result covers."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ def read_shelf(store: Store, root: str, folder: str, known: Collection[str] = ()
         for info, content in read_all(store.objects, (info for info in listed if any(entries_of([info.key])))):
             each, (entry,) = Artifact.parse(content, store, store.objects.locate(info.key)), entries_of([info.key])
             facts = each.dataset or "", each.key, each.holds_row, each.producer, each.stored_at.timestamp()
-            found.append(Record(entry, info, *facts))
+            found.append(Record(entry, info, *facts, tuple(map(partition_hash, each.covers)) or (entry.partition,)))
         return sorted(found, key=lambda record: record.entry)
 
     # In this order, a record that moves from the one to the other meanwhile is seen at least once.

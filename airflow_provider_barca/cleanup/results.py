@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import groupby
 
 from airflow_provider_barca.cleanup.inventory import Record, Shelf
 from airflow_provider_barca.store.catalog import Catalog
@@ -17,7 +17,7 @@ def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]
 
     What is newer than that is still being made, may be completed by a clear, or came while a task was looking.
     """
-    for records in _grouped(shelf.history, lambda entry: entry.partition):
+    for records in _grouped(shelf.history, lambda record: record.partitions):
         by_entry, passed = {record.entry: record for record in records}, set()
         for parts in results_of(by_entry):
             is_whole = parts[0].map_index < 0 or catalog.result_of(parts)
@@ -30,7 +30,7 @@ def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]
 
 def results(history: Iterable[Record]) -> Iterator[tuple[list[Record], list[Record]]]:
     """For each result, the last attempt of each map index, and the attempts that those replaced."""
-    for records in _grouped(history, lambda entry: entry.task_run + entry.partition):
+    for records in _grouped(history, lambda record: [record.entry.task_run + record.entry.partition]):
         last: dict[int, Record] = {}
         for record in records:
             last.setdefault(record.entry.map_index, record)
@@ -57,7 +57,10 @@ def unused_seals(removed: Collection[Entry], shelf: Shelf, objects: Objects) -> 
                 yield ObjectInfo(key, 0, 0, "")
 
 
-def _grouped(records: Iterable[Record], name: Callable[[Entry], str]) -> Iterator[list[Record]]:
+def _grouped(records: Iterable[Record], names: Callable[[Record], Iterable[str]]) -> Iterable[list[Record]]:
     """Each group stays newest first."""
-    ordered = sorted(records, key=lambda record: name(record.entry))
-    return (list(group) for _, group in groupby(ordered, key=lambda record: name(record.entry)))
+    groups = defaultdict(list)
+    for record in records:
+        for name in names(record):
+            groups[name].append(record)
+    return groups.values()

@@ -17,7 +17,11 @@ from airflow_provider_barca.versions import Version, newest_versions
 def run(args: Namespace) -> None:
     store, selector = open_store(), Selector.of(parse_partition(args.partition))
     dataset = open_directory(store).full_name(args.name)
-    results = (result for result in open_catalog(dataset, store).results() if selector.matches(result[0].partition))
+    results = (
+        result
+        for result in open_catalog(dataset, store).results()
+        if any(map(selector.matches, result[0].stands_for or [{}]))
+    )
     if not (versions := newest_versions(results, args.limit)):
         raise BarcaError(f"The Dataset {dataset!r} has no result for {selector}. See `airflow barca status {dataset}`.")
     if wants_json(args):

@@ -65,7 +65,7 @@ class Planner:
         self._require_consumers(dataset, *completions)
         replays = list(self._results(dataset, artifacts))
         for asset, per in completions.items():
-            values = {partition_id({n: a.partition[n] for n in per if n in a.partition}) for a in artifacts}
+            values = {partition_id({n: p[n] for n in per if n in p}) for a in artifacts for p in a.stands_for}
             replays += self._wholes(asset, [each for each in _whole_values(asset) if each.subject in values])
         return replays
 
@@ -84,7 +84,8 @@ class Planner:
         """By content, since a result that `emit="changed"` kept quiet about was not missed."""
 
         def place(artifact: Artifact) -> tuple[str, int]:
-            return partition_id(artifact.partition), artifact.producer.map_index if artifact.parts > 1 else -1
+            partitions = " ".join(map(partition_id, artifact.stands_for))
+            return partitions, artifact.producer.map_index if artifact.parts > 1 else -1
 
         store = artifacts[0].store
         given = [artifact for extra in self._given(dag_id, dataset) if (artifact := event_artifact(extra, store))]

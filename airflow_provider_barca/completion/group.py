@@ -30,7 +30,10 @@ class Group:
     @property
     def digest(self) -> str:
         """Of all its content, expected or not: a run reads it all, and an edit of `expect` must change nothing."""
-        contents = (f"{each.dataset} {partition_id(each.partition)} {each.digest}" for each in self.artifacts)
+        contents = (
+            f"{each.dataset} {partition_id(each.partition)} {each.digest}{' merged' * bool(each.covers)}"
+            for each in self.artifacts
+        )
         return short_hash(*sorted(contents))
 
     @property

@@ -6,10 +6,12 @@ import asyncio
 import datetime as dt
 import logging
 from collections.abc import Coroutine, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from airflow_provider_barca.completion.group import Group
+from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.changes import Change
 from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.partitions import Partition, Selector, Value, partition_id, partition_order
@@ -133,14 +135,14 @@ class CompletionWatcher(Watcher):
     def _look_at(self, groups: list[Group]) -> list[Entry]:
         for group in groups:
             for catalog in self._catalogs:
-                group.artifacts += catalog.select(Selector.of(group.partition))
+                group.artifacts += _by_partition(catalog, Selector.of(group.partition))
         return self._judge_all(groups)
 
     def _look_at_everything(self) -> list[Entry]:
         started = self.ledger.settle("start", _Start(_now())).at
         groups: dict[str, Group] = {}
         for catalog in self._catalogs:
-            for artifact in catalog.select(Selector()):
+            for artifact in _by_partition(catalog, Selector()):
                 if not (group := self._group_of(catalog.dataset, artifact.partition, groups)):
                     break
                 group.artifacts.append(artifact)
@@ -158,7 +160,7 @@ class CompletionWatcher(Watcher):
         return groups.setdefault(partition_id(values), Group(values))
 
     def _judge_all(self, groups: Iterable[Group]) -> list[Entry]:
-        shapes = {each.dataset: newest[0].partition if (newest := each.newest()) else {} for each in self._catalogs}
+        shapes = {each.dataset: newest[0].dimensions if (newest := each.newest()) else [] for each in self._catalogs}
         in_order = sorted(groups, key=lambda group: partition_order(group.partition))
         entries = (self._judge(group, group.missing(shapes, self._expect)) for group in in_order)
         return [entry for entry in entries if entry]
@@ -184,6 +186,12 @@ class CompletionWatcher(Watcher):
 
     def _is_overdue(self, since: dt.datetime | None) -> bool:
         return bool(since and self._timeout and _now() - since >= self._timeout)
+
+
+def _by_partition(catalog: Catalog, selector: Selector) -> list[Artifact]:
+    """A merged result counts for each partition that it covers. A run that cannot use it fails, and says why."""
+    found = catalog.find(selector)
+    return [replace(each, partition=partition) if each.covers else each for partition, parts in found for each in parts]
 
 
 def _now() -> dt.datetime:

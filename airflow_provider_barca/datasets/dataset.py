@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import Asset
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets import origins, yields
-from airflow_provider_barca.datasets.inputs import Input
+from airflow_provider_barca.datasets.inputs import Input, partitions_in
+from airflow_provider_barca.datasets.run import Run, agreed
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition, Selector, check_dimensions, make_value
-
-if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.run import Run
 
 
 class _Selectable(Input):
@@ -97,11 +95,11 @@ class Selection(_Selectable):
     def take(self, run: Run) -> Batch:
         return yields.selected(self.dataset.name, self.selector, run)
 
-    def partition_of(self, taken: Batch) -> Partition:
+    def partitions_of(self, taken: Batch) -> list[Partition]:
         # Not what happened to match: a result's dimensions must not depend on how many partitions there are yet.
-        return {name: values[0] for name, values in self.selector.among.items() if len(values) == 1}
+        return [{name: values[0] for name, values in self.selector.among.items() if len(values) == 1}]
 
     def test_partition(self, run: Run) -> Partition:
         if "{{" not in repr(self):
             return {}
-        return super().partition_of(yields.newest_tested_or_real(self.dataset.name, run))
+        return agreed(partitions_in(yields.newest_tested_or_real(self.dataset.name, run)))

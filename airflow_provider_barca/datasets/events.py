@@ -9,6 +9,7 @@ from airflow_provider_barca.internals import last_event_extra
 from airflow_provider_barca.nesting import substitute
 from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.store.store import Store
 
@@ -29,8 +30,12 @@ def event_artifact(extra: dict[str, Any], store: Store) -> Artifact | None:
     return Artifact.parse(extra[ARTIFACT], store, "An event's reference") if ARTIFACT in extra else None
 
 
-def repeats_last_event(artifact: Artifact) -> bool:
+def repeats_last_event(artifact: Artifact, catalog: Catalog) -> bool:
     """Airflow's record decides, not the catalog: a result that was stored but never emitted must not hide the next."""
+    # Consumers have a merged result in place of the partitions' own, so its coming and its going are both changes.
+    replaced = catalog.of_partition(artifact.partition) if artifact.partition else []
+    if any(each.covers for each in [artifact, *replaced]):
+        return False
     extra = last_event_extra(artifact.dataset or "", _place(artifact))
     try:
         last = event_artifact(extra, artifact.store)

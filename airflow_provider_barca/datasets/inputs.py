@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.datasets.run import Run, agreed
+from airflow_provider_barca.store.artifact import Artifact
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset
@@ -30,9 +31,9 @@ class Input:
         """This input with its templates filled in."""
         return self
 
-    def partition_of(self, taken: Batch) -> Partition:
-        """The dimensions that this input carries to a step's result."""
-        return agreed(item.partition for item in taken)
+    def partitions_of(self, taken: Batch) -> list[Partition]:
+        """What this input carries to a step's result: the dimensions on which these agree."""
+        return partitions_in(taken)
 
     def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
         """If this input started the run with some files or parts among others: those, under a name for them all."""
@@ -40,4 +41,9 @@ class Input:
 
     def test_partition(self, run: Run) -> Partition:
         """The partition that this gives to a run of `airflow tasks test`."""
-        return self.partition_of(self.take(run))
+        return agreed(self.partitions_of(self.take(run)))
+
+
+def partitions_in(items: Iterable[Any]) -> list[Partition]:
+    """Those that artifacts and deliveries stand for."""
+    return [each for item in items for each in (item.stands_for if isinstance(item, Artifact) else [item.partition])]

@@ -24,6 +24,7 @@ Origins = dict[str, str]
 """For a drop or a mapped task's run, the files or map indexes that were taken from it."""
 
 _INDEXES = re.compile(r"(?P<only>only )?map index (?P<listed>\d+(, \d+)*)")
+_UNNAMED = re.compile(r"and [\d,]+ more \(\w+\)")
 _MOST_NAMED = 20
 
 
@@ -65,6 +66,12 @@ def lone(origins: Origins) -> Origins:
 def covers(origin: str, other: str) -> bool:
     """Whether a result of `origin` may replace one of `other`: it has all the same files or parts."""
     return _items(origin) >= _items(other)
+
+
+def may_overlap(origin: str, other: str) -> bool:
+    """Whether they have a file or part in common, as far as they are named."""
+    ours, theirs = _items(origin), _items(other)
+    return bool(ours & theirs) or any(map(_UNNAMED.fullmatch, ours | theirs))
 
 
 def fragments(artifact: Artifact) -> Origins:

@@ -13,6 +13,7 @@ from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.internals import is_task_test
+from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import Producer
 from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.names import short_hash, slug
@@ -60,12 +61,17 @@ class Run:
             for name, extra in given
         ]
 
-    @cached_property
-    def partition(self) -> Partition:
+    @property
+    def starting_partitions(self) -> list[Partition]:
+        """Those of its events. A merged result's event counts as one for each partition that it covers."""
         # Other producers may put anything in an event, so only barca's own say what the partition is.
         ours = [extra for _, extra in self.events if any(key.startswith("_barca_") for key in extra)]
+        return [each for extra in ours for each in _covers(extra) or [extra.get("partition") or {}]]
+
+    @cached_property
+    def partition(self) -> Partition:
         partition = (
-            agreed(extra.get("partition") or {} for extra in ours)
+            agreed(self.starting_partitions)
             or self.conf.get("partition")
             or {name: value for name in _SCHEDULE_DIMENSIONS if (value := self.context.get(name))}
         )
@@ -131,6 +137,10 @@ def check_dimension_names(names: Iterable[str]) -> None:
     for name in names:
         if name in KNOWN_CONTEXT_KEYS and name not in _SCHEDULE_DIMENSIONS:
             raise BarcaError(f"A dimension cannot be named {name!r}, which is a key of Airflow's context. Rename it.")
+
+
+def _covers(extra: dict[str, Any]) -> list[Partition]:
+    return reference.get("covers", []) if isinstance(reference := extra.get(ARTIFACT), dict) else []
 
 
 def _plain(moment: dt.datetime) -> dt.datetime:

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.inputs import Input
+from airflow_provider_barca.datasets.inputs import Input, partitions_in
+from airflow_provider_barca.datasets.origins import shared_origins
 from airflow_provider_barca.datasets.run import Run, agreed
-from airflow_provider_barca.datasets.yields import shared_origins, starting_artifacts
+from airflow_provider_barca.datasets.yields import starting_artifacts
 from airflow_provider_barca.decorators.annotations import Annotations
 from airflow_provider_barca.delivered import discard_spools
 from airflow_provider_barca.delivery import Delivery
@@ -35,6 +36,7 @@ def is_input(value: Any) -> bool:
 class Arguments:
     """
     :ivar given: each parameter's argument, with artifacts and deliveries unread.
+    :ivar spans: the partitions that each input holds.
     :ivar partitions: the dimensions that each input carries.
     :ivar origins: the delivered file, or the part of a mapped result, that the inputs stem from.
     """
@@ -46,10 +48,11 @@ class Arguments:
         self.given = self.signature.bind_partial(*args, **kwargs).arguments
         self._positional, self._keywords = len(args), list(kwargs)
         upstream = [list(find(value, is_unread)) for value in self.given.values()]
-        self.partitions: list[Partition] = [agreed(item.partition for item in items) for items in upstream]
+        self.spans = [partitions_in(items) for items in upstream]
         self._origins = [item.origins for items in upstream for item in items if isinstance(item, Artifact)]
         _check_starting_partitions(list(find(self.given, is_input)), run)
         self.given = substitute(dict(self.given), is_input, lambda source: self._take(source, run))
+        self.partitions: list[Partition] = [agreed(span) for span in self.spans]
         self.origins = shared_origins(self._origins)
 
     def value_of(self, name: str) -> Any:
@@ -82,7 +85,7 @@ class Arguments:
 
     def _take(self, source: Input, run: Run) -> Batch:
         taken = source.take(run)
-        self.partitions.append(source.partition_of(taken))
+        self.spans.append(source.partitions_of(taken))
         self._origins.append(source.origins_of(taken, run))
         more = f", and {len(taken) - _NAMED_IN_THE_LOG} more" if len(taken) > _NAMED_IN_THE_LOG else ""
         log.info("%s yields %s%s.", source.asset.name, ", ".join(map(str, taken[:_NAMED_IN_THE_LOG])), more)
@@ -115,7 +118,7 @@ def _check_starting_partitions(inputs: list[Input], run: Run) -> None:
     """Under `a & b`, Airflow starts a run once each has had an event, whichever partitions those were for."""
     seen: dict[str, tuple[str, set[str]]] = {}
     for name in sorted({source.asset.name for source in inputs if source is source.asset}):
-        partitions = [artifact.partition for artifact in starting_artifacts(name, run)]
+        partitions = partitions_in(starting_artifacts(name, run))
         for dimension in {dimension for partition in partitions for dimension in partition}:
             values = {value_text(partition[dimension]) for partition in partitions if dimension in partition}
             other, its_values = seen.setdefault(dimension, (name, values))

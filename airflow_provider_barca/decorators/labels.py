@@ -10,6 +10,7 @@ from typing import Any
 
 from airflow.sdk.definitions.xcom_arg import XComArg
 
+from airflow_provider_barca.datasets.merging import covered
 from airflow_provider_barca.datasets.origins import lone
 from airflow_provider_barca.datasets.run import Run, agreed
 from airflow_provider_barca.decorators.arguments import Arguments
@@ -25,23 +26,21 @@ def label_for(partition_on: Sequence[str] | None, arguments: Arguments, run: Run
     """The label that all of a step's artifacts have, but for their Datasets."""
     if partition_on is None:
         partition = {name: value for name, value in run.partition.items() if _is_carried(name, value, arguments)}
-        _warn_of_dropped_dimensions(run)
+        covers = covered(partition, arguments.spans, run.starting_partitions)
     else:
         partition = make_partition({name: _value_of(name, arguments, run) for name in partition_on})
+        covers = []
     parts = 1 if run.is_test else _parts(partition, arguments, run)
     # A dimension of the step's own may pick one file out of a batch. That file's correction then replaces it alone.
     origins = arguments.origins if partition.keys() <= run.partition.keys() else lone(arguments.origins)
-    return Label(run.producer, partition=partition, parts=parts, origins=origins)
-
-
-def _warn_of_dropped_dimensions(run: Run) -> None:
-    started_by = [event.extra.get("partition") for event in run.events]
-    if dropped := {name for each in started_by if isinstance(each, dict) for name in each} - run.partition.keys():
+    label = Label(run.producer, partition=partition, parts=parts, origins=origins, covers=covers)
+    if covers:
         log.warning(
-            "The events that started this run differ in %s, so its results lack that dimension, and selectors will "
-            "not find them by it. To get a run for each value, schedule the Dag on when_complete(..., per=...).",
-            ", ".join(sorted(dropped)),
+            "The events that started this run differ in %s, so this step makes one result for %d partitions, which "
+            "can only be read together. To get a run for each value, schedule the Dag on when_complete(..., per=...).",
+            *(", ".join(name for name in label.dimensions if name not in partition), len(covers)),
         )
+    return label
 
 
 def _is_carried(name: str, value: Any, arguments: Arguments) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
-from airflow_provider_barca.datasets.origins import covers
+from airflow_provider_barca.datasets.origins import covers, may_overlap
 from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.sinking import write_sinks
 from airflow_provider_barca.errors import BarcaError
@@ -86,7 +87,7 @@ class Results:
         operator, asset = self._operator, BarcaDataset(artifact.dataset or "")
         if operator.step_options.emit == "never":
             return
-        if emits and operator.step_options.emit == "changed" and repeats_last_event(artifact):
+        if emits and operator.step_options.emit == "changed" and repeats_last_event(artifact, self._catalog(artifact)):
             log.info("%s has the same content as at its last event, so it emits none.", artifact.dataset)
             emits = False
         if emits:
@@ -124,27 +125,35 @@ class Results:
 
 def _check_origins(artifact: Artifact, catalog: Catalog) -> None:
     """One file's result must not silently replace another's. Proposals count, so that two at once are caught too."""
-    if not artifact.partition:
+    if not artifact.stands_for:
         return
     running = catalog.pending(but=artifact)
-    partition = partition_id(artifact.partition)
-    for rival in [*running, *catalog.of_partition(artifact.partition)] if artifact.origins else []:
-        if rival.producer.run_id == artifact.producer.run_id or partition_id(rival.partition) != partition:
+    if not artifact.origins:
+        return
+    ours = set(map(partition_id, artifact.stands_for))
+    for rival in chain(running, *map(catalog.of_partition, artifact.stands_for)):
+        shared = next((name for name in map(partition_id, rival.stands_for) if name in ours), None)
+        if rival.producer.run_id == artifact.producer.run_id or not shared:
             continue
+        # A merged result does not say which of its files went into which partition.
+        may_replace = may_overlap if artifact.covers or rival.covers else covers
         for source, item in artifact.origins.items():
-            if not covers(item, rival.origins.get(source, item)):
+            if not may_replace(item, rival.origins.get(source, item)):
                 raise BarcaError(
-                    f"{artifact.dataset} already has a result for {partition}, made from {rival.origins[source]} of "
+                    f"{artifact.dataset} already has a result for {shared}, made from {rival.origins[source]} of "
                     f"{source.rpartition(' #')[0] or source}. This one is made from {item}, and would replace it. "
                     "Add a dimension that tells the two apart."
                 )
 
 
 def _is_superseded(artifact: Artifact, catalog: Catalog) -> bool:
-    newer = artifact.partition and catalog.of_partition(artifact.partition, newer_than=artifact.producer)
+    newer: list[Artifact] = []
+    for partition in artifact.stands_for:
+        if not (newer := catalog.of_partition(partition, newer_than=artifact.producer)):
+            break
     if newer:
         log.info(
             "%s is superseded: run %s already made a newer result for %s. It emits no event.",
-            *(artifact.dataset, newer[0].producer.run_id, partition_id(artifact.partition)),
+            *(artifact.dataset, newer[0].producer.run_id, partition_id(artifact.stands_for[-1])),
         )
     return bool(newer)

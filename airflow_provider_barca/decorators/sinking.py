@@ -21,4 +21,5 @@ def write_sinks(options: StepOptions, artifacts: Mapping[str | None, Artifact], 
     parameters = arguments.signature.parameters.values()
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     names = {**defaults, **run.context, **partition, **arguments.by_name(arguments.given)}
-    export_all(options.sinks, {key: replace(each, partition=partition) for key, each in artifacts.items()}, names, run)
+    labelled = {key: replace(each, partition=partition, covers=first.covers) for key, each in artifacts.items()}
+    export_all(options.sinks, labelled, names, run)

@@ -21,6 +21,7 @@ from airflow_provider_barca.sinks.paths import render_path
 from airflow_provider_barca.sinks.single import write_file
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
+from airflow_provider_barca.store.partitions import partition_id
 
 if TYPE_CHECKING:
     from airflow_provider_barca.datasets.run import Run
@@ -57,7 +58,8 @@ def export_all(
 
 def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger, clears: int = 0) -> None:
     content = short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
-    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content, fragments(artifact))
+    made_of = fragments(artifact), [partition_id(partition) for partition in artifact.covers]
+    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content, *made_of)
     with tempfile.TemporaryDirectory(prefix="barca-") as staging:
         try:
             if sink.is_hive:

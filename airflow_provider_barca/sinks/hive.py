@@ -12,6 +12,7 @@ from airflow_provider_barca.sinks.declaration import HIVE_FORMATS, Sink
 from airflow_provider_barca.sinks.destination import Destination, is_hidden
 from airflow_provider_barca.sinks.keys import level
 from airflow_provider_barca.sinks.ledger import Layout, Ledger, Writer, Written
+from airflow_provider_barca.store import merged
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import value_text
 
@@ -120,7 +121,18 @@ class HiveWrite:
                     f"{location} holds the files of {other.dataset}, and {self._writer.dataset} would replace them. "
                     "Give each its own folder. If the step was renamed, remove the old files first."
                 )
+            self._refuse_lost_partitions(other, location)
         return self._ledger.yields_to(earlier, self._writer, location)
+
+    def _refuse_lost_partitions(self, other: Writer, location: str) -> None:
+        """Merged results for different partitions come to one folder, unless those become folders below it."""
+        in_folders = {*self._layout.dimensions, *self._layout.columns} >= set(self._artifact.dimensions)
+        if not self._writer.covers or self._sink.replace == "all" or (self._is_partial and in_folders):
+            return
+        older, newer = (self._writer, other) if other.is_newer_than(self._writer) else (other, self._writer)
+        if lost := set(older.covers) - set(newer.covers):
+            problem = f"{location} has room for it or for that of run {other.producer.run_id}, so it would lack"
+            raise merged.refusal(self._artifact, f"{problem} {min(lost)}. Nothing was changed")
 
     def _check_layout(self) -> None:
         objects, place = self._destination.objects, self._destination.identity("")
@@ -132,6 +144,9 @@ class HiveWrite:
             if known is None:
                 self._refuse_strangers(found)
             elif found and known != self._layout and (self._scope or known.dimensions or self._is_partial):
+                if self._artifact.covers and sorted(known.dimensions) == self._artifact.dimensions:
+                    problem = f"{objects.locate('')} has a folder for each, and nothing was changed there"
+                    raise merged.refusal(self._artifact, problem)
                 raise BarcaError(
                     f"{objects.locate('')} holds {known}, and this write is {self._layout}. No reader could take "
                     "the two together. Export to another folder, or empty this one first."

@@ -37,6 +37,8 @@ class Writer:
     content: str
     """Equal for writers that would make the same files."""
     fragments: Origins = field(default_factory=dict)
+    covers: list[str] = field(default_factory=list)
+    """The partitions of a merged result."""
 
     def is_newer_than(self, other: Writer) -> bool:
         return (self.producer.run_after, self.stored_at) > (other.producer.run_after, other.stored_at)

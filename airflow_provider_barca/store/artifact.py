@@ -11,7 +11,7 @@ import msgspec
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.model import EXTENSIONS, Content
-from airflow_provider_barca.store.partitions import Partition, partition_id
+from airflow_provider_barca.store.partitions import Partition, make_partition, partition_id
 from airflow_provider_barca.store.records import FORMAT_VERSION, parse_record
 
 if TYPE_CHECKING:
@@ -62,6 +62,18 @@ class Label:
     """At most this many of the producer's map indexes share the partition."""
     origins: dict[str, str] = field(default_factory=dict)
     """Which file of a drop, or which part of a mapped result, it was made from."""
+    covers: list[Partition] = field(default_factory=list)
+    """For a merged result, the partitions that it holds together. They have dimensions that `partition` lacks."""
+
+    @property
+    def stands_for(self) -> list[Partition]:
+        """The partitions that this is a result for. An unpartitioned result has none."""
+        return self.covers or ([self.partition] if self.partition else [])
+
+    @property
+    def dimensions(self) -> list[str]:
+        widest: Partition = max(self.stands_for, key=len, default={})
+        return sorted(widest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +111,13 @@ class Artifact(Reference):
             )
         if reference.format not in EXTENSIONS:
             raise BarcaError(f"{where} has the unknown format {reference.format!r}. Upgrade airflow-provider-barca.")
+        try:
+            for partition in [reference.partition, *reference.covers]:
+                make_partition(partition)
+            if any(partition.keys() <= reference.partition.keys() for partition in reference.covers):
+                raise BarcaError("It covers a partition that has no further dimension.")
+        except BarcaError as error:
+            raise BarcaError(f"{where} is damaged. {error} Clear {reference.producer} to write it again.") from None
         # The key, not the recorded path, finds the file: a store that has moved still opens.
         return cls(**{**vars(reference), "path": store.objects.locate(reference.key)}, store=store)
 

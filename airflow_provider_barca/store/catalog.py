@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, islice, product, takewhile
+from itertools import groupby, islice, takewhile
 from typing import Protocol
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError, StoreRefusedError
@@ -19,10 +19,11 @@ from airflow_provider_barca.store.entries import (
     partition_hash,
     results_of,
     task_run_hash,
-    value_path,
 )
+from airflow_provider_barca.store.index import Listed, PartitionIndex
+from airflow_provider_barca.store.merged import Found, artifacts_of
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.store.partitions import Selector, Value, partition_id, partition_order
+from airflow_provider_barca.store.partitions import Partition, Selector, Value, partition_id, partition_order
 from airflow_provider_barca.store.records import encode_record
 from airflow_provider_barca.store.store import Store
 
@@ -52,6 +53,7 @@ class Catalog:
         self.directory = Directory(store, root)
         self.folder = f"{root}{slug(dataset)}/"
         self.changes = Changes(self.objects, f"{self.folder}changes/")
+        self._index = PartitionIndex(self.objects, f"{self.folder}partitions/")
 
     def propose(self, artifact: Artifact) -> None:
         """Note an artifact whose task is still running, so that a crash just after its success cannot lose it."""
@@ -64,13 +66,14 @@ class Catalog:
         """Enter the artifact of a task that succeeded. Anyone may do so, any number of times."""
         entry = Entry.of(artifact)
         self.objects.put(self._history_key(entry), encode_record(artifact.reference()))
-        for folder in [self._run_folder(artifact.producer.run_id), *self._partition_folders(artifact.partition)]:
+        indexed = (folder for partition in artifact.stands_for for folder in self._index.folders_of(partition))
+        for folder in [self._run_folder(artifact.producer.run_id), *indexed]:
             self.objects.put(folder + entry.name, b"")
-        if artifact.partition:
+        if artifact.stands_for:
             self.changes.note(artifact)
         self.withdraw(artifact)
-        if artifact.partition:
-            self._trim(artifact.partition)
+        for partition in artifact.stands_for:
+            self._trim(partition)
 
     def excuse(self, skipped: Label) -> None:
         """Note that a map index was skipped, so that the other parts of its result count without it."""
@@ -119,32 +122,36 @@ class Catalog:
         newest: dict[str, Result] = {}
         for result in self._counted(self._entries(self._run_folder(run_id))):
             newest.setdefault(partition_hash(result[0].partition), result)
-        return in_partition_order(newest.values())
+        ordered = sorted(newest.values(), key=lambda result: partition_order(result[0].partition))
+        return [artifact for result in ordered for artifact in result]
 
     def of_partition(self, partition: Mapping[str, Value], newer_than: Producer | None = None) -> Result:
-        """The newest result of exactly this partition, or empty. Call `pending` first to see what a crash left."""
-        entries = self._entries(self._partition_folders(partition)[0])
+        """The newest result for this partition, be it merged, or empty. Call `pending` first for what a crash left."""
+        entries = self._entries(self._index.folders_of(partition)[0])
         if newer_than:
             entries = takewhile(lambda entry: entry.run_after < countdown(newer_than.run_after), entries)
         return next(self._counted(entries), [])
 
-    def select(self, selector: Selector) -> list[Artifact]:
-        """The newest result of each matching partition, in the order of the partitions."""
+    def find(self, selector: Selector) -> list[Found]:
+        """Each matching partition, with its newest result."""
         newest = self.newest()
-        dimensions = sorted(newest[0].partition) if newest else []
+        dimensions = newest[0].dimensions if newest else []
         if not selector.dimensions <= set(dimensions):
             # The Dataset's dimensions have changed. Those it had before can still be asked for by name.
-            shapes = (name.split(",") for name in self.objects.folders(f"{self.folder}partitions/"))
-            dimensions = next((shape for shape in shapes if selector.dimensions <= set(shape)), [])
+            dimensions = self._index.shape_with(selector.dimensions)
         if not dimensions:
-            return [] if selector.dimensions else newest
-        partitions = self._partitions(dimensions, selector)
+            return [Found({}, newest)] if newest and not selector.dimensions else []
+        partitions = self._index.candidates(dimensions, selector)
         if not selector.last:
-            return in_partition_order(self._newest_of_each([entries for _, entries in partitions], selector))
-        for _, same_value in groupby(partitions, key=lambda partition: partition[0]):
-            if found := self._newest_of_each([entries for _, entries in same_value], selector):
-                return selector.narrow_to_last(in_partition_order(found))
+            return self._newest_of_each(partitions, selector)
+        for _, same_value in groupby(partitions, key=lambda partition: partition.value):
+            if found := self._newest_of_each(same_value, selector):
+                return selector.narrow_to_last(found)
         return []
+
+    def select(self, selector: Selector) -> list[Artifact]:
+        """The newest result of each matching partition, in their order. Some of a merged result is an error."""
+        return artifacts_of(self.find(selector))
 
     def select_some(self, selector: Selector) -> list[Artifact]:
         """As `select`, but finding nothing is an error that says what there is."""
@@ -152,7 +159,8 @@ class Catalog:
             return artifacts
         if not (newest := self.newest()):
             raise self.directory.unknown(self.dataset)
-        has = f"Its newest partition is {partition_id(p)}" if (p := newest[0].partition) else "It is not partitioned"
+        its = newest[0].stands_for
+        has = f"Its newest partition is {partition_id(its[-1])}" if its else "It is not partitioned"
         raise BarcaError(
             f"The Dataset {self.dataset!r} has no result for {selector}. {has}. "
             "Produce that partition first, or wait for it with a BarcaDatasetSensor."
@@ -182,39 +190,24 @@ class Catalog:
                 return next((own for own in self._read([key]) if own.key == artifact.key), None)
         return None
 
-    def _partitions(self, dimensions: list[str], selector: Selector) -> Iterator[tuple[str, list[Entry]]]:
-        """The partitions that may match, each with the path of its value in the index that was used."""
-        among = selector.among
-        dimension = selector.last or next(iter([*selector.between, *sorted(among), *dimensions]))
-        index = self._index(dimensions, dimension)
-        keys: Iterable[str]
-        if not selector.last and among.keys() == set(dimensions):
-            wanted = (dict(zip(among, values, strict=True)) for values in product(*among.values()))
-            folders = {self._partition_folders(partition)[0] for partition in wanted}
-            keys = (key for folder in sorted(folders) for key in self.objects.keys(folder))
-        elif dimension in among:
-            paths = sorted({value_path(value) for value in among[dimension]})
-            keys = (key for path in paths for key in self.objects.keys(f"{index}{path}/"))
-        elif dimension in selector.between:
-            least, greatest = (index + value_path(value) for value in selector.between[dimension])
-            keys = takewhile(lambda key: key < least + "0", self.objects.keys(index, start_after=greatest))
-        else:
-            keys = self.objects.keys(index)
-        for folder, its_keys in groupby(keys, key=lambda key: key.rpartition("/")[0]):
-            yield folder.rpartition("/")[0], list(entries_of(its_keys))
-
-    def _newest_of_each(self, partitions: list[list[Entry]], selector: Selector) -> list[Result]:
+    def _newest_of_each(self, partitions: Iterable[Listed], selector: Selector) -> list[Found]:
         """Reads the records of all partitions together, because a remote store answers them in parallel."""
         found = []
-        candidates = [results_of(entries) for entries in partitions]
-        while heads := [(rest, head) for rest in candidates if (head := next(rest, None))]:
-            artifacts = iter(self._read([self._history_key(entry) for _, head in heads for entry in head]))
+        candidates = [(partition.hash, results_of(partition.entries)) for partition in partitions]
+        while heads := [(hashed, rest, head) for hashed, rest in candidates if (head := next(rest, None))]:
+            entries = list({entry for *_, head in heads for entry in head})  # A merged result heads several.
+            artifacts = dict(zip(entries, self._read([self._history_key(entry) for entry in entries]), strict=True))
+            matching: dict[str, Partition] = {
+                partition_hash(partition) if artifact.covers else entry.partition: partition
+                for entry, artifact in artifacts.items()
+                for partition in filter(selector.matches, artifact.stands_for)
+            }
             candidates = []
-            for rest, head in heads:
-                if not (result := self._whole(list(islice(artifacts, len(head))))):
-                    candidates.append(rest)
-                elif selector.matches(result[0].partition):
-                    found.append(result)
+            for hashed, rest, head in heads:
+                if not (result := self._whole([artifacts[entry] for entry in head])):
+                    candidates.append((hashed, rest))
+                elif hashed in matching:
+                    found.append(Found(matching[hashed], result))
         return found
 
     def _counted(self, entries: Iterable[Entry]) -> Iterator[Result]:
@@ -243,7 +236,7 @@ class Catalog:
 
     def _trim(self, partition: Mapping[str, Value]) -> None:
         """Keep a partition's index short. Two results stay, so that a listing that races a commit still sees one."""
-        folders = self._partition_folders(partition)
+        folders = self._index.folders_of(partition)
         entries = list(self._entries(folders[0]))
         if len({entry.run_after for entry in entries}) > 4 and (kept := list(islice(self._counted(entries), 1, 2))):
             oldest_kept = countdown(kept[0][0].producer.run_after)
@@ -269,18 +262,3 @@ class Catalog:
 
     def _run_folder(self, run_id: str) -> str:
         return f"{self.folder}runs/{slug(run_id)}/"
-
-    def _index(self, dimensions: Sequence[str], dimension: str) -> str:
-        return f"{self.folder}partitions/{','.join(dimensions)}/{dimension}/"
-
-    def _partition_folders(self, partition: Mapping[str, Value]) -> list[str]:
-        """A partition is indexed under each of its dimensions, so that any one of them finds it directly."""
-        names = sorted(partition)
-        return [
-            f"{self._index(names, name)}{value_path(partition[name])}/{partition_hash(partition)}/" for name in names
-        ]
-
-
-def in_partition_order(results: Iterable[Result]) -> list[Artifact]:
-    ordered = sorted(results, key=lambda result: partition_order(result[0].partition))
-    return [artifact for result in ordered for artifact in result]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.entries import Entry, countdown, entries_of
+from airflow_provider_barca.store.entries import Entry, countdown, entries_of, partition_hash
 from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.store.records import encode_record, parse_record
@@ -20,6 +20,12 @@ class Change:
     partition: Partition
     digest: str
     entry: Entry
+    covers: list[Partition] = field(default_factory=list)
+
+    def for_each_partition(self) -> list[Change]:
+        """A merged result changes all that it covers."""
+        entries = (self.entry._replace(partition=partition_hash(each)) for each in self.covers)
+        return [Change(self.dataset, each, self.digest, next(entries)) for each in self.covers] or [self]
 
 
 class Changes:
@@ -27,7 +33,9 @@ class Changes:
         self._objects, self._folder = objects, folder
 
     def note(self, artifact: Artifact) -> None:
-        change = Change(artifact.dataset or "", artifact.partition, artifact.digest, Entry.of(artifact))
+        change = Change(
+            artifact.dataset or "", artifact.partition, artifact.digest, Entry.of(artifact), artifact.covers
+        )
         self._objects.put(self._place_of(dt.datetime.now(dt.UTC)) + change.entry.name, encode_record(change))
 
     def keys_since(self, moment: dt.datetime) -> list[str]:
@@ -38,7 +46,8 @@ class Changes:
 
     def read(self, keys: Sequence[str]) -> list[Change]:
         records = zip(keys, self._objects.get_many(keys), strict=True)
-        return [parse_record(record, Change, self._objects.locate(key)) for key, record in records]
+        noted = (parse_record(record, Change, self._objects.locate(key)) for key, record in records)
+        return [each for change in noted for each in change.for_each_partition()]
 
     def _place_of(self, moment: dt.datetime) -> str:
         left = countdown(moment)

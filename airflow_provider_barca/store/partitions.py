@@ -6,16 +6,18 @@ import datetime as dt
 import enum
 import numbers
 import re
+import reprlib
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow_provider_barca.errors import BarcaError
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.store.artifact import Artifact
+    from airflow_provider_barca.store.merged import Found
 
 Value = str | int | bool
 Partition = dict[str, Value]
@@ -23,6 +25,7 @@ Partition = dict[str, Value]
 MAX_DIMENSIONS = 8
 MAX_NAMES_BYTES = 200
 MAX_VALUE_LENGTH = 1000
+_NAMED_VALUES = 20
 
 _DIGIT_RUN = re.compile(rb"[0-9]+")
 _MIDNIGHT = re.compile(r"\A(\d{4}-\d\d-\d\d)[T ]00:00:00(Z|[-+]\d\d:\d\d)?\Z")
@@ -32,7 +35,7 @@ _NEGATIVE_INTEGER = re.compile(r"-[0-9]{1,19}")
 def make_partition(values: Mapping[str, Any]) -> Partition:
     """Check a user's dimensions, and give each value in the form in which it is stored."""
     if not isinstance(values, Mapping):
-        raise BarcaError(f"A partition is a dict such as {{'ds': '2024-01-31'}}, not {values!r}.")
+        raise BarcaError(f"A partition is a dict such as {{'ds': '2024-01-31'}}, not {shown(values)}.")
     check_dimensions(list(values))
     return {name: make_value(name, value) for name, value in values.items()}
 
@@ -40,11 +43,11 @@ def make_partition(values: Mapping[str, Any]) -> Partition:
 def check_dimensions(names: list[str]) -> None:
     for name in names:
         if not (isinstance(name, str) and name.isidentifier()):
-            raise BarcaError(f"A dimension is named like a Python parameter, and {name!r} is not. Rename it.")
+            raise BarcaError(f"A dimension is named like a Python parameter, and {shown(name)} is not. Rename it.")
     if len(names) > MAX_DIMENSIONS or len(",".join(names).encode()) > MAX_NAMES_BYTES:
         raise BarcaError(
             f"A partition has at most {MAX_DIMENSIONS} dimensions, whose names take at most {MAX_NAMES_BYTES} bytes "
-            f"in all. Use fewer or shorter ones than {names}."
+            f"in all. Use fewer or shorter ones than {shown(names)}."
         )
 
 
@@ -60,9 +63,17 @@ def make_value(name: str, value: Any) -> Value:
     if isinstance(value, str | uuid.UUID) and len(text := str(value)) <= MAX_VALUE_LENGTH and _is_storable(text):
         return text
     raise BarcaError(
-        f"The dimension {name!r} cannot have the value {value!r:.100}. Give it a date, a boolean, a 64-bit integer, "
+        f"The dimension {name!r} cannot have the value {shown(value)}. Give it a date, a boolean, a 64-bit integer, "
         f"or text of up to {MAX_VALUE_LENGTH} characters."
     )
+
+
+def shown(value: Any) -> str:
+    """For a message, however long or deep the value is."""
+    try:
+        return repr(value) if isinstance(value, str) and len(value) <= 100 else reprlib.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return f"(a huge {type(value).__name__})"
 
 
 def value_text(value: Value) -> str:
@@ -124,19 +135,26 @@ class Selector:
     def matches(self, partition: Mapping[str, Value]) -> bool:
         return (
             self.dimensions <= partition.keys()
-            and all(value_text(partition[name]) in map(value_text, given) for name, given in self.among.items())
+            and all(value_text(partition[name]) in texts for name, texts in self._texts.items())
             and all(sort_key(a) <= sort_key(partition[name]) <= sort_key(b) for name, (a, b) in self.between.items())
         )
 
-    def narrow_to_last(self, artifacts: list[Artifact]) -> list[Artifact]:
-        if not (self.last and artifacts):
-            return artifacts
-        keys = [sort_key(artifact.partition[self.last]) for artifact in artifacts]
+    def narrow_to_last(self, found: list[Found]) -> list[Found]:
+        if not (self.last and found):
+            return found
+        keys = [sort_key(each.partition[self.last]) for each in found]
         greatest = max(keys)
-        return [artifact for artifact, key in zip(artifacts, keys, strict=True) if key == greatest]
+        return [each for each, key in zip(found, keys, strict=True) if key == greatest]
+
+    @cached_property
+    def _texts(self) -> dict[str, set[str]]:
+        return {name: set(map(value_text, given)) for name, given in self.among.items()}
 
     def __str__(self) -> str:
-        terms = [f"{name}={'|'.join(map(value_text, given))}" for name, given in sorted(self.among.items())]
+        terms = [
+            f"{name}={'|'.join(map(value_text, given[:_NAMED_VALUES]))}{'|...' * (len(given) > _NAMED_VALUES)}"
+            for name, given in sorted(self.among.items())
+        ]
         terms += [f"{name}={value_text(a)}..{value_text(b)}" for name, (a, b) in sorted(self.between.items())]
         return ", ".join([*terms, *([f"the last {self.last}"] if self.last else [])]) or "any partition"
 

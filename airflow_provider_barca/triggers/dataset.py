@@ -17,6 +17,7 @@ from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.internals import is_task_test
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.store.merged import Found, artifacts_of
 from airflow_provider_barca.store.partitions import Partition, Selector, partition_id
 from airflow_provider_barca.stores import open_catalog
 from airflow_provider_barca.triggers.base import PollingTrigger
@@ -100,12 +101,13 @@ class DatasetWait:
 
     def _find_in(self, catalog: Catalog) -> list[Artifact]:
         dimensions, since = self._selector.among, self._since()
-        found = catalog.select(self._selector) if dimensions else catalog.newest()
-        fresh = (artifact for artifact in found if not since or artifact.stored_at > since)
-        present = {partition_id({name: artifact.partition[name] for name in dimensions}) for artifact in fresh}
+        newest = [] if dimensions else catalog.newest()
+        found = catalog.find(self._selector) if dimensions else [Found({}, newest)] if newest else []
+        fresh = (each for each, result in found if not since or any(part.stored_at > since for part in result))
+        present = {partition_id({name: partition[name] for name in dimensions}) for partition in fresh}
         self._lacking = [partition for partition in self._wanted if partition_id(partition) not in present]
         if not self._lacking:
-            return refuse_fragments(found)
+            return refuse_fragments(newest or artifacts_of(found))
         which = f" for {some(list(map(partition_id, self._lacking)))}" if dimensions else ""
         raise NotReady(f"there is no result{which}{' that is new enough' if since and found else ''}")
 

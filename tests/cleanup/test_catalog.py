@@ -54,6 +54,26 @@ def test_a_dry_run_lists_exactly_what_then_goes(past):
         get("sales.clean", run_id="run2")
 
 
+def test_a_merged_result_stays_while_it_is_the_newest_of_any_partition(past):
+    def merged(number, days):
+        return past.result(number, covers=[{"ds": ds} for ds in days])
+
+    old = [past.result(1, partition={"ds": "a"}), merged(2, "ef")]
+    merged(3, "ab"), merged(4, "cd"), merged(5, "de"), past.result(6, partition={"ds": "f"})
+
+    assert collect() == paths(*old)
+    assert get("sales.clean", partition={"ds": ["a", "b"]}) == [3]
+
+
+@pytest.mark.parametrize("folder", [plan.HITS_FOLDER, plan.TESTED_ROWS_FOLDER])
+def test_a_note_of_a_later_release_stops_it(past, folder):
+    old, _ = past.result(1), past.result(2)
+    past.store.objects.put(note := f"{folder}dag/task/0.json", b'{"version": 2}')
+
+    assert "format version 2" in refusal("gc", "--older-than", "0s", "--yes")
+    assert past.exists(old) and past.store.objects.stat(note)
+
+
 def test_a_file_stays_while_any_result_that_stays_has_it(past):
     computed, other = past.result(1), past.result(2)
     past.hit(3, computed)

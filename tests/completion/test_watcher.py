@@ -57,6 +57,21 @@ def test_a_day_is_announced_when_whole_and_again_when_its_content_changes(store_
         assert announced(events) == ["1", "2", "1"]
 
 
+def test_a_merged_result_counts_for_each_partition_that_it_covers():
+    def merge(*pairs, **partition):
+        covers = [{"ds": ds, "store": store} for ds, store in pairs]
+        record(open_catalog("sales"), 0, partition=partition, covers=covers)
+
+    merge(("1", "north"), ("1", "south"), ds="1")
+    sell("2", "north")
+    with watching(whole_days()) as events:
+        assert announced(events) == ["1"]
+        merge(("2", "south"), ("3", "south"), store="south")
+        assert announced(events) == ["1", "2"]
+        sell("2", "south")  # The same bytes, but now the day can be read by itself.
+        assert announced(events) == ["1", "2", "2"]
+
+
 def test_clearing_an_old_run_is_noticed_and_a_superseded_result_is_not():
     long_ago = dt.datetime(2020, 1, 1, tzinfo=dt.UTC)
     sell("1", "north", "south", run_after=long_ago)

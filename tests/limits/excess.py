@@ -6,6 +6,7 @@ import os
 import resource
 import sys
 from functools import reduce
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -13,15 +14,17 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from airflow_provider_barca import BarcaError, File, FileDrop, when_complete
+from airflow_provider_barca import Artifact, BarcaError, File, FileDrop, get, when_complete
+from airflow_provider_barca.datasets.merging import covered
 from airflow_provider_barca.delivered import read_delivered
 from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.rows import encode_row
 from airflow_provider_barca.sensors import BarcaPartitionSensor
 from airflow_provider_barca.store.partitions import make_partition
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.stores import open_catalog, open_store
 from tests.sensors.driving import drive, make
 from tests.sinks.conftest import Exports
-from tests.store.results import label
+from tests.store.results import label, record
 
 MEMORY_CAP = 3 << 30  # Arrow's allocator reserves a third of this before it uses any.
 MIB = 1 << 20
@@ -34,6 +37,30 @@ def partitioned(**dimensions):
 def stored(value, serializer=None):
     """Pickles are off."""
     return open_store().save(value, label(), serializer=serializer)
+
+
+def pushed(value):
+    return encode_row(value, label(), open_store)
+
+
+def holding_itself():
+    value = {"items": []}
+    value["items"] += [value, value]
+    return value
+
+
+def referred_to(**partition):
+    return Artifact.parse(stored(1).reference() | {"partition": partition}, open_store())
+
+
+def merged(**counts):
+    inputs = [[{name: value} for value in range(count)] for name, count in counts.items()]
+    return covered({}, inputs, [partition for each in inputs for partition in each])
+
+
+def looked_up(**partition):
+    record(open_catalog("few"), 1, partition=dict.fromkeys(partition, -1))
+    return get("few", partition=partition)
 
 
 def exported(table):
@@ -72,6 +99,13 @@ def deep_json(depth):
     return delivered("deep.jsonl", b'{"a":' * depth + b"1" + b"}" * depth)
 
 
+def sparse_json(size):
+    with open("line.json", "wb") as file:
+        file.write('["😀'.encode())  # One such character makes Python keep four bytes for each.
+        file.truncate(size)
+    return read_delivered([File("line.json")], Reader.POLARS_LAZY, {})
+
+
 def awaiting(**partition):
     return drive(make(BarcaPartitionSensor, path="in", partition=partition, timeout=0))
 
@@ -91,8 +125,21 @@ def replayed():
 CASES = {
     "Dimensions": ("8 dimensions", lambda: partitioned(**dict.fromkeys("abcdefghi", 1))),
     "Their names, joined by commas": ("200 bytes", lambda: partitioned(**{"a" * 201: 1})),
-    "A value that is text": ("1000 characters", lambda: partitioned(a="a" * 1001), lambda: partitioned(a="a" * 10**8)),
-    "A value that is an integer": ("64-bit", lambda: partitioned(a=2**63), lambda: partitioned(a=-(10**1000))),
+    "A value that is text": (
+        "1000 characters",
+        lambda: partitioned(a="a" * 1001),
+        lambda: partitioned(a="a" * 10**8),
+        lambda: partitioned(a=nested(5000)),
+        lambda: referred_to(a="\ud800"),
+    ),
+    "A value that is an integer": (
+        "64-bit",
+        lambda: partitioned(a=2**63),
+        lambda: partitioned(a=-(10**1000)),
+        lambda: partitioned(a=10**5000),
+        lambda: partitioned(a=[10**5000]),
+    ),
+    "Partitions that it covers": ("100,000", lambda: merged(a=11, b=9091), lambda: merged(a=10_000, b=10_000)),
     "A path": ("4,096", lambda: FileDrop("/" + "a" * 4096, name="x"), lambda: FileDrop("/{a}" * 10**6, name="x")),
     "`**` in a path": ("most 4 ", lambda: FileDrop("/**" * 5, name="x"), lambda: FileDrop("/**" * 1000, name="x")),
     "Partitions that a sensor awaits": (
@@ -100,10 +147,13 @@ CASES = {
         lambda: awaiting(a=list(range(10_001))),
         lambda: awaiting(**dict.fromkeys("abcdef", tuple(range(1000)))),
         lambda: awaiting(a=range(10**10)),
+        lambda: awaiting(a=range(10**20)),
     ),
     "Combinations in `expect`": (
         "100,000",
         lambda: expecting(a=range(100_001)),
+        lambda: expecting(a=range(10**9)),
+        lambda: expecting(a=count()),
         lambda: expecting(**dict.fromkeys("abcdef", range(1000))),
     ),
     "Partitions in one write": (
@@ -131,6 +181,8 @@ CASES = {
     "A `.json` file, which is parsed in memory": (
         "536,870,912",
         lambda: delivered("huge.json.gz", gzipped(b"[", b" " * 1023 + b"\n", 4000), max_bytes=1 << 40),
+        lambda: delivered("line.json.gz", gzipped(b"[", "😀   ".encode(), 4000), max_bytes=1 << 40),
+        lambda: sparse_json(512 * MIB + 1),
     ),
     "Different keys in JSON rows": ("2,000", lambda: json_with_keys(2001), lambda: json_with_keys(1_000_000)),
     "Nesting of JSON rows": ("32 levels", lambda: deep_json(33), lambda: deep_json(1_000_000)),
@@ -139,6 +191,9 @@ CASES = {
         "30 deep",
         lambda: stored(deep_column(31)),
         lambda: stored(deep_column(200)),
+        lambda: stored(deep_column(600)),
+        lambda: stored(deep_column(2000)),
+        lambda: stored(pd.DataFrame({"deep": pd.arrays.ArrowExtensionArray(deep_column(2000)["deep"])})),
         lambda: stored(pl.DataFrame({"deep": [nested(31)]})),
         lambda: stored(pd.DataFrame({"deep": [nested(31)]})),
         lambda: stored(duckdb.sql(f"select {nested(31)} as deep")),
@@ -152,6 +207,12 @@ CASES = {
         "50 MB",
         lambda: stored(pa.table({"n": [1]}, metadata={"note": "a" * 50_000_000})),
     ),
+    "Nesting, as Airflow encodes it": ("1,000", lambda: pushed(nested(5000)), lambda: pushed(holding_itself())),
+}
+
+# No limit applies to these. They get their ordinary answer, without work that grows with what they span.
+UNLIMITED = {
+    "Combinations in a selector": ("has no result for", lambda: looked_up(**dict.fromkeys("abc", tuple(range(1000))))),
 }
 
 
@@ -168,5 +229,5 @@ def ending(attempt):
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     with open(sys.argv[1], "w", buffering=1) as report:
-        for what, (_, *attempts) in CASES.items():
+        for what, (_, *attempts) in (CASES | UNLIMITED).items():
             print(json.dumps([what, list(map(ending, attempts))]), file=report)

@@ -13,7 +13,7 @@ from airflow_provider_barca import barca_task
 from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers.ledger import Entry, Ledger
 from tests.docs.blocks import ROOT
-from tests.limits.excess import CASES
+from tests.limits.excess import CASES, UNLIMITED
 from tests.local_airflow import LocalAirflow
 from tests.s3_server import CONN_ID
 
@@ -50,7 +50,7 @@ def test_the_page_gives_the_number_that_a_refusal_does(what):
     assert re.findall(r"\d+", CASES[what][0].replace(",", "")) == [str(number)]
 
 
-@pytest.mark.parametrize("what", CASES)
+@pytest.mark.parametrize("what", CASES | UNLIMITED)
 def test_input_past_a_limit_is_refused(what, endings):
     assert what in endings, "The process died."
-    assert [ending for ending in endings[what] if CASES[what][0] not in ending] == []
+    assert [ending for ending in endings[what] if (CASES | UNLIMITED)[what][0] not in ending] == []

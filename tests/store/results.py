@@ -7,11 +7,11 @@ import uuid
 from airflow_provider_barca.store.artifact import Label, Producer
 
 
-def label(dataset="sales.clean", *, run_after=None, run_id=None, partition=None, parts=1, **producer):
+def label(dataset="sales.clean", *, run_after=None, run_id=None, partition=None, parts=1, covers=(), **producer):
     run_after = run_after or dt.datetime.now(dt.UTC)
     fields = {"dag_id": "sales", "task_id": "clean", "host": socket.gethostname(), "attempt": str(uuid.uuid4())}
     made_by = Producer(run_id=run_id or f"run {run_after}", run_after=run_after, **{**fields, **producer})
-    return Label(made_by, dataset=dataset, partition=partition or {}, parts=parts)
+    return Label(made_by, dataset=dataset, partition=partition or {}, parts=parts, covers=list(covers))
 
 
 def record(catalog, value, **labelled):

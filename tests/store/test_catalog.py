@@ -1,6 +1,8 @@
 import datetime as dt
 import random
+from types import SimpleNamespace
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -129,6 +131,43 @@ def test_selections_agree_with_a_plain_model(tmp_path, seed):
         greatest = max(expected, default=(None,))[0]
         expected = [value for n, value in expected if not selector.last or n == greatest]
         assert sorted(loaded(catalog.select(selector))) == sorted(expected), selector
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_merged_results_a_selection_is_exact_or_refused(tmp_path, seed):
+    chance, catalog = random.Random(seed), Catalog(open_store(str(tmp_path)), "sales.clean", Told())
+    newest, held, endings = {}, {}, set()
+    for hours in chance.sample(range(100), 30):
+        first = chance.randrange(8)
+        days = held[hours] = {*range(first, first + chance.choice([1, 1, 2, 3]))}
+        labelled = {"covers": [{"n": n} for n in sorted(days)]} if len(days) > 1 else {"partition": {"n": first}}
+        record(catalog, pl.DataFrame({"n": sorted(days), "hours": hours}), run_after=at(hours), **labelled)
+        newest |= {n: max(hours, newest.get(n, hours)) for n in days}
+
+        low, high = sorted(chance.choices(range(10), k=2))
+        for selector in Selector(), Selector(between={"n": (low, high)}), Selector.of({"n": low}), Selector(last="n"):
+            wanted = [max(newest)] if selector.last else [n for n in sorted(newest) if selector.matches({"n": n})]
+            expected = [(n, newest[n]) for n in wanted]
+            endings.add(is_exact := all((other, by) in expected for _, by in expected for other in held[by]))
+            if is_exact:
+                assert [row for each in catalog.select(selector) for row in each.load(pl.DataFrame).rows()] == expected
+            else:
+                with pytest.raises(BarcaError, match="airflow barca replay"):
+                    catalog.select(selector)
+    assert endings == {True, False}
+
+
+@pytest.mark.parametrize(("values", "most_listings"), [(100, 100), (5000, 1)])
+def test_the_combinations_of_many_values_are_not_looked_up_one_by_one(catalog, monkeypatch, values, most_listings):
+    for number in (-1, 0, 7, values - 1, values):
+        record(catalog, number, partition=dict.fromkeys("abc", number))
+    record(catalog, "other", partition={"a": 7, "b": 7, "c": -1})
+    listed, objects = [], catalog.objects
+    counting = SimpleNamespace(keys=lambda folder, **after: listed.append(folder) or objects.keys(folder, **after))
+    monkeypatch.setattr(catalog._index, "_objects", counting)
+
+    assert loaded(catalog.select(Selector.of(dict.fromkeys("abc", tuple(range(values)))))) == [0, 7, values - 1]
+    assert len(listed) <= most_listings
 
 
 def test_a_partitions_index_stays_short_and_its_history_whole(catalog):

@@ -1,0 +1,144 @@
+"""Runs whose events differ in a dimension, and what readers get of their results."""
+
+import json
+
+import polars as pl
+import pytest
+
+from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get, sink
+from airflow_provider_barca.datasets.merging import covered
+from airflow_provider_barca.sensors import BarcaDatasetSensor
+from tests.cli.running import in_a_pipe
+from tests.datasets.test_consuming import Sales, values
+
+
+class Report:
+    """A consumer of daily sales. `kept` has its input's rows, and `total` one row without a day."""
+
+    def __init__(self, airflow, **options):
+        self.airflow, self.sales = airflow, Sales(airflow, "ds")
+        with airflow.dag(schedule=[self.sales.dataset]) as self.dag:
+
+            @barca_task(**options)
+            def kept(table: pl.DataFrame):
+                return table
+
+            @barca_task
+            def total(table: pl.DataFrame):
+                return table.select(pl.sum("value"))
+
+            total(kept(self.sales.dataset))
+        self.kept, self.total = (BarcaDataset(f"{self.dag.dag_id}.{step}") for step in ("kept", "total"))
+
+    def run(self, **days):
+        events = [event for ds, value in days.items() for event in self.sales.make(value, ds=ds)]
+        return self.airflow.run(self.dag, started_by=events).succeeded()
+
+
+def use(table: pl.DataFrame):
+    return table
+
+
+def got(dataset, **partition):
+    return get(dataset, pl.DataFrame, partition=partition)["value"].to_list()
+
+
+def test_readers_get_all_of_a_merged_result_or_an_error_until_a_replay(local):
+    report = Report(local)
+    report.run(d0=1, d1=99)
+    report.run(d0=1)
+    merged = report.run(d1=2, d2=3)
+    assert got(report.kept) == [1, 2, 3]
+    report.run(d3=4)
+
+    assert got(report.kept) == values(local, report.kept.all()) == [1, 2, 3, 4]
+    assert got(report.total, ds=["d1", "d2"]) == values(local, report.total.between(ds=("d1", "d2"))) == [5]
+    assert got(report.total, ds="d3") == [4]
+    assert get(report.total, Artifact, run_id=merged.run_id).covers == [{"ds": "d1"}, {"ds": "d2"}]
+    with pytest.raises(
+        BarcaError, match=f"ds=d1, ds=d2 together.*no column 'ds'.*replay NAME --dag {report.dag.dag_id}"
+    ):
+        got(report.total)
+    with pytest.raises(BarcaError, match="newest result for ds=d1, and that cannot be taken out"):
+        values(local, report.kept.partition(ds="d1"))
+
+    assert in_a_pipe("replay", report.sales.dataset.name, "--partition", "ds=d1..d2", "--dry-run")["runs"] == [
+        {"dag_id": report.dag.dag_id, "subject": subject, "run_id": None} for subject in ("ds=d1", "ds=d2")
+    ]
+    report.run(d1=2), report.run(d2=3)
+    assert got(report.total) == [1, 2, 3, 4]
+
+
+def test_a_run_that_merged_results_start_covers_their_partitions_too(local):
+    report = Report(local)
+    outcomes = report.run(d1=1, d2=2), report.run(d3=3, d4=4), report.run(d5=5), report.run(d1=6)
+    events = [event for outcome in outcomes for event in outcome.events if event["asset"] == report.kept.name]
+    with local.dag() as dag:
+        barca_task(use)(report.kept)
+
+    local.run(dag, started_by=events[:3]).succeeded()
+    result = get(f"{dag.dag_id}.use", Artifact)
+    assert (result.partition, [each["ds"] for each in result.covers]) == ({}, ["d1", "d2", "d3", "d4", "d5"])
+    assert result.load(pl.DataFrame)["value"].to_list() == [1, 2, 3, 4, 5]
+    assert "newest result for ds=d2, and that cannot be taken out" in local.run(dag, started_by=events).error
+
+
+def test_a_step_that_names_its_dimensions_is_not_merged(local):
+    report = Report(local, partition_on=())
+    report.run(d1=1, d2=2), report.run(d2=3, d3=4)
+
+    assert got(report.total) == [7]
+
+
+def test_a_partition_that_comes_back_from_a_merged_result_has_changed(local):
+    report = Report(local, emit="changed")
+    outcomes = report.run(d1=1), report.run(d1=5, d2=2), report.run(d1=1), report.run(d1=1)
+
+    assert [report.kept.name in {event["asset"] for event in each.events} for each in outcomes] == [True] * 3 + [False]
+
+
+def test_a_sensor_finds_a_merged_result_and_does_not_pass_on_what_it_replaced(local):
+    report, seen = Report(local), []
+    report.run(d1=99), report.run(d1=1, d2=2)
+
+    def awaiting(ds):
+        with local.dag() as dag:
+            wait = BarcaDatasetSensor(task_id="wait", dataset=report.total, partition={"ds": ds}, timeout=0)
+            barca_task(task_id="use")(lambda table: seen.extend(table["value"]))(wait.output)
+        return local.run(dag)
+
+    awaiting(["d1", "d2"]).succeeded()
+    assert seen == [3]
+    assert "airflow barca replay" in awaiting("d1").error
+
+
+@pytest.mark.parametrize(
+    ("options", "runs", "refusal"),
+    [
+        ({}, ["1", "23"], "has a folder for each"),
+        ({}, ["12", "34"], "would lack ds=1"),
+        ({}, ["12", "123"], None),
+        ({"partition_by": "value", "replace": "written"}, ["12", "34"], "would lack ds=1"),
+        ({"partition_by": "ds", "replace": "written"}, ["12", "23"], None),
+    ],
+)
+def test_a_hive_sink_loses_no_partition_to_a_merged_result(local, tmp_path, options, runs, refusal):
+    sales = Sales(local, "ds")
+    with local.dag() as dag:
+        barca_task(sink(f"{tmp_path}/out/", "jsonl", **options)(use))(sales.dataset)
+    first, second = (local.run(dag, started_by=[sales.make(0, ds=ds)[0] for ds in days]) for days in runs)
+
+    first.succeeded()
+    assert refusal in second.error if refusal else second.succeeded()
+    rows = [json.loads(line) for file in tmp_path.glob("out/**/*.jsonl") for line in file.read_text().splitlines()]
+    assert len(rows) == (len(runs[0]) if refusal else 3)
+
+
+def test_inputs_are_joined_on_the_dimensions_that_they_share():
+    days, stores = [{"ds": 1}, {"ds": 2}], [{"store": "n"}, {"store": "s"}]
+    both = [{"ds": 1, "store": "n"}, {"ds": 2, "store": "s"}]
+
+    assert covered({}, [days, both], days + both) == both
+    assert covered({}, [days, stores], days + stores) == [day | store for day in days for store in stores]
+    assert covered({"store": "n"}, [days, [{"ds": 9}], []], days) == [day | {"store": "n"} for day in days]
+    assert covered({}, [stores], days) == covered({"ds": 1}, [days[:1]], days[:1]) == []
