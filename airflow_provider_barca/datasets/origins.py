@@ -68,6 +68,11 @@ def covers(origin: str, other: str) -> bool:
     return _items(origin) >= _items(other)
 
 
+def may_cover(origin: str, other: str) -> bool:
+    """As `covers`, as far as the files or parts of `origin` are named."""
+    return covers(origin, other) or any(map(_UNNAMED.fullmatch, _items(origin)))
+
+
 def may_overlap(origin: str, other: str) -> bool:
     """Whether they have a file or part in common, as far as they are named."""
     ours, theirs = _items(origin), _items(other)

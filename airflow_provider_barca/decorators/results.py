@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
-from airflow_provider_barca.datasets.origins import covers, may_overlap
+from airflow_provider_barca.datasets.origins import covers, may_cover, may_overlap
 from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.sinking import write_sinks
 from airflow_provider_barca.errors import BarcaError
@@ -132,17 +132,17 @@ def _check_origins(artifact: Artifact, catalog: Catalog) -> None:
         return
     ours = set(map(partition_id, artifact.stands_for))
     for rival in chain(running, *map(catalog.of_partition, artifact.stands_for)):
-        shared = next((name for name in map(partition_id, rival.stands_for) if name in ours), None)
-        if rival.producer.run_id == artifact.producer.run_id or not shared:
+        theirs = set(map(partition_id, rival.stands_for))
+        if rival.producer.run_id == artifact.producer.run_id or ours.isdisjoint(theirs):
             continue
         # A merged result does not say which of its files went into which partition.
-        may_replace = may_overlap if artifact.covers or rival.covers else covers
+        may_replace = covers if theirs == ours else may_cover if theirs < ours else may_overlap
         for source, item in artifact.origins.items():
             if not may_replace(item, rival.origins.get(source, item)):
                 raise BarcaError(
-                    f"{artifact.dataset} already has a result for {shared}, made from {rival.origins[source]} of "
-                    f"{source.rpartition(' #')[0] or source}. This one is made from {item}, and would replace it. "
-                    "Add a dimension that tells the two apart."
+                    f"{artifact.dataset} already has a result for {min(ours & theirs)}, made from "
+                    f"{rival.origins[source]} of {source.rpartition(' #')[0] or source}. This one is made from "
+                    f"{item}, and would replace it. Add a dimension that tells the two apart."
                 )
 
 

@@ -154,15 +154,30 @@ def test_two_files_that_come_to_one_partition_are_refused(local, start, folder):
 
 
 @pytest.mark.parametrize("size", [2, 21])
-def test_two_batches_that_come_to_one_partition_are_refused(local, start, folder, size):
+def test_two_batches_of_other_files_for_the_same_partitions_are_refused(local, start, folder, size):
+    for number in range(size):
+        folder.put(f"monday/{number}/a.csv", "a\n1\n"), folder.put(f"monday/{number}/b.csv", "a\n2\n")
+    events = announced(drop := folder.drop("{ds}/{store}/*.csv"), 2 * size)
+    first, second = ([event for event in events if name in str(event)] for name in ("/a.csv", "/b.csv"))
+    dag, _ = consumer(local, drop)
+    start(dag, *first).succeeded()
+    assert "Add a dimension" in start(dag, *second).error
+    local.run(dag, started_by=first).succeeded()
+    assert get(f"{dag.dag_id}.read")["a"].tolist() == [1] * size
+
+
+@pytest.mark.parametrize("size", [2, 21])
+def test_batches_for_other_partitions_are_both_kept_and_may_replace_a_files_own_result(local, start, folder, size):
     for number in range(2 * size):
         folder.put(f"monday/{number}.csv", "a\n1\n")
     events = announced(drop := folder.drop("{ds}/{store}.csv"), 2 * size)
     dag, _ = consumer(local, drop)
-    start(dag, *events[:size]).succeeded()
-    assert "Add a dimension" in start(dag, *events[size:]).error
-    local.run(dag, started_by=events[:size]).succeeded()
-    assert len(get(f"{dag.dag_id}.read")) == size
+    for batch in (events[1:2], events[:size], events[size:]):
+        local.run(dag, started_by=batch).succeeded()
+    assert sorted(map(int, get(f"{dag.dag_id}.read")["store"])) == list(range(2 * size))
+    local.run(dag, started_by=events[1:2]).succeeded()
+    with pytest.raises(BarcaError, match="airflow barca replay"):
+        get(f"{dag.dag_id}.read")
 
 
 def test_a_step_that_splits_a_batch_by_store_takes_the_correction_of_one(local, start, folder):
