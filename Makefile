@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := $(VENV)/oldest
 
-.PHONY: demo demo-distributed test test-oldest test-install lint bench install clean
+.PHONY: demo demo-distributed soak test test-oldest test-install lint bench install clean
 
 demo: $(VENV)/.demo  ## KEEP=1 leaves Airflow up, and prints its address and login
 	$(BIN)/python -m demo $(if $(KEEP),--keep)
 
 demo-distributed: install
 	$(BIN)/python -m demo.distributed
+
+soak: install  ## 20 minutes. ARGS="--minutes 5 --seed 7"
+	$(BIN)/python -m soak $(ARGS)
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

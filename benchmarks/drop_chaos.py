@@ -80,10 +80,6 @@ def run(home, files, kills, seed=0, patience=600):
     writes = plan_writes(files, seconds, chance)
     with Cluster(home, QUICK_RECOVERY) as cluster, ThreadPoolExecutor(32) as pool:
 
-        def restart(component):
-            cluster.kill(component)
-            cluster.start(component)
-
         def set_paused(is_paused):
             events_at[is_paused] = cluster.api("GET", "/assets/events", params={"name_pattern": "drop:"})[
                 "total_entries"
@@ -106,7 +102,7 @@ def run(home, files, kills, seed=0, patience=600):
         upsets = [(0.1 * seconds, set_paused, True), (0.8 * seconds, set_paused, False)]
         for turn in range(2 * kills):
             at = (turn + chance.uniform(0.4, 0.8)) * SECONDS_BETWEEN_KILLS
-            upsets.append((at, restart, ("scheduler", "triggerer")[turn % 2]))
+            upsets.append((at, cluster.restart, ("scheduler", "triggerer")[turn % 2]))
         upsetting = pool.submit(at_their_times, upsets, started := time.monotonic())
         at_their_times([(at, deliver, *rest) for at, *rest in writes], started)
         for work in [upsetting, *written]:

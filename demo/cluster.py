@@ -83,6 +83,7 @@ class Cluster:
             **(env or {}),
         }
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._started_with: dict[str, tuple[list[str] | None, Mapping[str, str] | None]] = {}
         self._client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
 
     def __enter__(self) -> Self:
@@ -108,6 +109,7 @@ class Cluster:
 
     def start(self, name: str, arguments: list[str] | None = None, env: Mapping[str, str] | None = None) -> None:
         """Start a component, or under a new name any `airflow` command, such as a worker."""
+        self._started_with[name] = arguments, env
         with (self.home / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
                 [AIRFLOW, *(arguments or COMPONENTS[name])],
@@ -130,6 +132,10 @@ class Cluster:
                     child.kill()
         _signal_group(process, signal.SIGKILL)
         process.wait()
+
+    def restart(self, name: str) -> None:
+        self.kill(name)
+        self.start(name, *self._started_with[name])
 
     def airflow(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         done = subprocess.run([AIRFLOW, *arguments], env=self.env, cwd=self.home, capture_output=True, text=True)

@@ -6,7 +6,11 @@ import json
 import shutil
 import signal
 import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from demo.cluster import Cluster
 from demo.flights import DAG_FILE, run_pipeline
@@ -18,15 +22,39 @@ WORKERS = ("worker-a", "worker-b")
 CONN_ID = "barca_s3"
 
 
+@dataclass(frozen=True)
+class Deployment:
+    cluster: Cluster
+    database: str
+    s3: Any
+    """A boto3 client."""
+    bucket: str
+    """The store is under `store/`, and the examples' files under `landing/`."""
+
+    def deliver(self, path: str, content: bytes) -> None:
+        self.s3.put_object(Bucket=self.bucket, Key=f"landing/{path}", Body=content)
+
+
 def main() -> None:
+    with running_deployment(HOME, [DAG_FILE]) as deployment:
+        run_pipeline(deployment.cluster, lambda name, content: deployment.deliver(f"flights/{name}", content))
+    check_logs()
+    print(f"Everything has stopped. The logs are in {HOME}.")
+
+
+@contextmanager
+def running_deployment(
+    home: Path, dag_files: Sequence[Path], env: Mapping[str, str] | None = None
+) -> Iterator[Deployment]:
+    """Empties `home` first. The workers get `dag_files`; give them to the cluster with `add_dags`."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))  # Leaves the `with` blocks, which stop everything.
-    shutil.rmtree(HOME, ignore_errors=True)
-    HOME.mkdir(parents=True)
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir(parents=True)
     print("Starting Postgres, Redis, an S3 server, Airflow and two Celery workers.", flush=True)
     with (
-        running_postgres(HOME / "postgres.log") as database,
-        running_redis(HOME / "redis.log") as broker,
+        running_postgres(home / "postgres.log") as database,
+        running_redis(home / "redis.log") as broker,
         running_s3_server() as s3,
     ):
         bucket = s3.make_bucket()
@@ -38,30 +66,26 @@ def main() -> None:
             "AIRFLOW__CELERY__SYNC_PARALLELISM": "1",
             "AIRFLOW__BARCA__STORE": f"s3://{CONN_ID}@{bucket}/store",
             "BARCA_EXAMPLES": f"s3://{CONN_ID}@{bucket}/landing",
+            **(env or {}),
         }
-        with Cluster(HOME / "control", settings) as cluster:
+        with Cluster(home / "control", settings) as cluster:
             for worker in WORKERS:
-                start_worker(cluster, worker)
+                start_worker(cluster, home / worker, dag_files)
             # In the database alone: tasks and the triggerer must get it from Airflow.
             connection = s3.connection()
             connection |= {"connection_id": CONN_ID, "extra": json.dumps(connection["extra"])}
             cluster.api("POST", "/connections", json=connection)
             cluster.wait(lambda: all(is_ready(cluster, worker) for worker in WORKERS), "the workers")
-
-            def deliver(name: str, content: bytes) -> None:
-                s3.client().put_object(Bucket=bucket, Key=f"landing/flights/{name}", Body=content)
-
-            run_pipeline(cluster, deliver)
-    check_logs()
-    print(f"Everything has stopped. The logs are in {HOME}.")
+            yield Deployment(cluster, database, s3.client(), bucket)
 
 
-def start_worker(cluster: Cluster, name: str) -> None:
-    """It has its own home, temporary folder and copy of the Dag file, and no way to the database."""
-    home = HOME / name
+def start_worker(cluster: Cluster, home: Path, dag_files: Sequence[Path]) -> None:
+    """It has its own home, temporary folder and copies of the Dag files, and no way to the database."""
     for folder in ("dags", "tmp"):
         (home / folder).mkdir(parents=True)
-    shutil.copy(DAG_FILE, home / "dags")
+    for file in dag_files:
+        shutil.copy(file, home / "dags")
+    name = home.name
     command = f"celery worker --celery-hostname {name} --concurrency 1 --skip-serve-logs --without-mingle"
     own = {"AIRFLOW_HOME": str(home), "TMPDIR": str(home / "tmp")}
     cluster.start(name, command.split(), own | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home}/unused.db"})
