@@ -27,8 +27,8 @@ DAGS = {
 AIRLINES = {"AA": "American", "B6": "JetBlue", "DL": "Delta", "UA": "United"}
 
 # Two cores keep up with this, beside the restarts.
-SECONDS_A_DAY = 60
-SECONDS_BETWEEN_RUNS = 45
+SECONDS_A_DAY = 30
+SECONDS_BETWEEN_RUNS = 20
 
 
 class Drop(NamedTuple):
@@ -124,7 +124,7 @@ class Feed:
         if sequel == "late correction":
             events = "select 1 from asset_event where source_dag_id = :dag and extra::jsonb -> 'partition' = :partition"
             self._wait_until(lambda: self._query(events, dag=dag_id, partition=json.dumps(first.partition)))
-        if sequel == "none" or self._stop.wait(chance.uniform(1, 40)):
+        if sequel == "none" or self._stop.wait(chance.uniform(1, 15)):
             return
         if sequel == "repeat":
             self._deployment.deliver(first.path, as_csv(first.rows))
@@ -149,7 +149,7 @@ class Feed:
             ]
             deployment.s3.delete_object(Bucket=deployment.bucket, Key="landing/flights/flights.csv")
             run_id = self._trigger("flights", flights)
-            self._stop.wait(chance.uniform(5, 40))
+            self._stop.wait(chance.uniform(5, 25))
             deployment.deliver("flights/flights.csv", as_csv(flights))
             if not self._rest_after(run_id):
                 return

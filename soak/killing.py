@@ -24,7 +24,7 @@ SETTINGS = QUICK_RECOVERY | {
     "AIRFLOW__LOGGING__TASK_LOGS_TO_STDOUT": "True",  # So that a worker's own log shows what its task is doing.
 }
 _LEAST_LIFE_SECONDS = 15
-_AIMING_SECONDS = 6
+_AIMING_SECONDS = 8
 
 
 class Killer:
@@ -61,6 +61,6 @@ class Killer:
             while b"Stored Artifact" not in log.read():
                 if time.monotonic() > deadline:
                     return False
-                time.sleep(0.02)
-        time.sleep(self._chance.uniform(0, 0.6))
+                time.sleep(0.005)
+        time.sleep(self._chance.uniform(0, 0.08))
         return True
