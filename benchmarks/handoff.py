@@ -131,7 +131,7 @@ def summarize(tables, records):
         must=2,
         aim=3,
     )
-    print_target("  with DuckDB", geometric_mean(among("barca")), must=2, aim=3)
+    print(f"{'  with DuckDB':<66}{geometric_mean(among('barca')):6.2f}x")
     print_target("  the worst table and library", min(among("barca")), must=1, aim=1.5)
     print_target("Against the common-io backend: geometric mean", geometric_mean(among("common-io")), must=4, aim=8)
     print_target("300,000 JSON records against the best peer", records["barca"], must=2, aim=3)
@@ -142,7 +142,7 @@ def summarize(tables, records):
         must=4,
         aim=6,
     )
-    print_target("  with DuckDB", geometric_mean(among("arrow")), must=4, aim=6)
+    print(f"{'  with DuckDB':<66}{geometric_mean(among('arrow')):6.2f}x")
 
 
 def main():

@@ -22,7 +22,7 @@ from airflow_provider_barca.store.store import Store
 _TABLE_LIBRARIES = ("duckdb", "pandas", "polars", "pyarrow")
 
 # These differ between two artifacts of the same bytes. They count only for a step that can see them, and reads them.
-_PROVENANCE = ("path", "key", "producer", "stored_at", "cached_from", "origins", "parts")
+_PROVENANCE = ("path", "key", "producer", "stored_at", "cached_from", "origins", "parts", "covers")
 
 
 class _StandIn(Struct):
