@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 import logging
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+
+import wrapt
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets.inputs import Input, partitions_in
@@ -64,8 +65,8 @@ class Arguments:
         """The values to call the function with. Lazy ones stay readable until the block ends."""
         try:
             self.check_deliveries()
-            if "duckdb" in sys.modules:
-                duckdb_connection()  # Turns extension downloads off, also for a step that takes no relation.
+            # Turns extension downloads off: now, or as soon as the step itself imports DuckDB.
+            wrapt.register_post_import_hook(lambda _: duckdb_connection(), "duckdb")
             values: Any = {name: self._read(name, annotations) for name in self.given}
             named = self.by_name(values)
             with input_views({name: value for name, value in named.items() if table_type(value) is Reader.DUCKDB}):

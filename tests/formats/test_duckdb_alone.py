@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import duckdb
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
@@ -75,3 +77,53 @@ assert formats.read(formats.source.LocalSource(path), content).types == ["BIGINT
 print("pyarrow" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a[0]"], text=True).strip() == imported
+
+
+def from_a_variable():
+    earlier = duckdb.sql("SELECT range AS x FROM range(5)")  # noqa: F841
+    return duckdb.sql("FROM earlier WHERE x > 1")
+
+
+def from_polars():
+    frame = pl.DataFrame({"x": [3, 1, 2]})  # noqa: F841
+    return duckdb.sql("FROM frame")
+
+
+def from_a_function():
+    connection = duckdb.connect()
+    connection.create_function("twice", lambda x: 2 * x, ["BIGINT"], "BIGINT")
+    KEPT_OPEN.append(connection)
+    return connection.sql("SELECT twice(range) AS x FROM range(3)")
+
+
+KEPT_OPEN = []
+QUERIES = {
+    "a variable": from_a_variable,
+    "polars": from_polars,
+    "a function": from_a_function,
+    "order": lambda: duckdb.sql("SELECT range AS x FROM range(300000) ORDER BY hash(x)"),
+    "methods": lambda: duckdb.sql("FROM range(9) t(x)").filter("x > 2").order("x DESC").limit(4).project("x, x * 2"),
+    "parameters": lambda: duckdb.sql("SELECT ? AS x", params=["it's"]),
+    "pivot": lambda: duckdb.sql("PIVOT (VALUES ('a', 1), ('b', 2)) t(k, v) ON k USING max(v)"),
+    "describe": lambda: duckdb.sql("DESCRIBE SELECT 1 AS x"),
+    "summarize": lambda: duckdb.sql("SUMMARIZE SELECT 1 AS x"),
+    "pragma": lambda: duckdb.sql("PRAGMA version"),
+    "values": lambda: duckdb.values([1, "a"]),
+}
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_any_kind_of_relation(store, monkeypatch, query):
+    relation = QUERIES[query]()
+    monkeypatch.setattr(duckdb_alone, "sys", SimpleNamespace(modules={}))
+    part = store(relation)
+    assert "DuckDB" in pq.read_metadata(part.source.location).created_by
+    assert (read(part).columns, read(part).fetchall()) == (relation.columns, relation.fetchall())
+
+
+def test_the_query_runs_once(store, monkeypatch):
+    connection = duckdb.connect()
+    connection.execute("CREATE SEQUENCE runs")
+    monkeypatch.setattr(duckdb_alone, "sys", SimpleNamespace(modules={}))
+    assert read(store(connection.sql("SELECT nextval('runs') AS x"))).fetchall() == [(1,)]
+    assert connection.sql("SELECT nextval('runs')").fetchall() == [(2,)]
