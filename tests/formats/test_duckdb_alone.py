@@ -79,28 +79,25 @@ print("pyarrow" in sys.modules)
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a[0]"], text=True).strip() == imported
 
 
+# Not the default connection, which `airflow barca sql` keeps from seeing variables.
+OWN = duckdb.connect()
+OWN.create_function("twice", lambda x: 2 * x, ["BIGINT"], "BIGINT")
+
+
 def from_a_variable():
-    earlier = duckdb.sql("SELECT range AS x FROM range(5)")  # noqa: F841
-    return duckdb.sql("FROM earlier WHERE x > 1")
+    earlier = OWN.sql("SELECT range AS x FROM range(5)")  # noqa: F841
+    return OWN.sql("FROM earlier WHERE x > 1")
 
 
 def from_polars():
     frame = pl.DataFrame({"x": [3, 1, 2]})  # noqa: F841
-    return duckdb.sql("FROM frame")
+    return OWN.sql("FROM frame")
 
 
-def from_a_function():
-    connection = duckdb.connect()
-    connection.create_function("twice", lambda x: 2 * x, ["BIGINT"], "BIGINT")
-    KEPT_OPEN.append(connection)
-    return connection.sql("SELECT twice(range) AS x FROM range(3)")
-
-
-KEPT_OPEN = []
 QUERIES = {
     "a variable": from_a_variable,
     "polars": from_polars,
-    "a function": from_a_function,
+    "a function": lambda: OWN.sql("SELECT twice(range) AS x FROM range(3)"),
     "order": lambda: duckdb.sql("SELECT range AS x FROM range(300000) ORDER BY hash(x)"),
     "methods": lambda: duckdb.sql("FROM range(9) t(x)").filter("x > 2").order("x DESC").limit(4).project("x, x * 2"),
     "parameters": lambda: duckdb.sql("SELECT ? AS x", params=["it's"]),
