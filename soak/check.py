@@ -150,7 +150,7 @@ class Check:
             self.counts["artifacts read"] += 1
             self._expect(decode(key, objects[key]) is not None, "partial", f"{key} cannot be read")
         self.counts["cache hits"] = sum(bool(reference.get("cached_from")) for reference in references)
-        self.counts["artifacts of attempts that were killed"] = self.counts["artifacts read"] - len(
+        self.counts["artifacts of killed or skipped attempts"] = self.counts["artifacts read"] - len(
             {reference["key"] for reference in references}
         )
         self._expect(not self._evidence.open_uploads, "partial", "a multipart upload was left open")

@@ -31,7 +31,7 @@ from dag_run order by run_after
 """
 _UNFINISHED = """
 select 1 from dag_run where state in ('queued', 'running') or end_date > now() - interval '20 seconds'
-union all select 1 from asset_dag_run_queue
+union all select 1 from asset_dag_run_queue where asset_event_id not in (select event_id from dagrun_asset_event)
 """
 
 
