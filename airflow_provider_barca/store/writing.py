@@ -20,7 +20,7 @@ from airflow_provider_barca.store.local import is_full_disk, no_room
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import Objects
 
-_SMALL_JSON_BYTES = 1 << 20
+_SMALL_BYTES = 1 << 20
 
 
 class Sent(NamedTuple):
@@ -29,7 +29,7 @@ class Sent(NamedTuple):
     key: str
     size_bytes: int
     digest: str
-    small_json: bytes | None
+    small_json: bytes | None = None
 
 
 def write_artifact(
@@ -52,6 +52,11 @@ def write_artifact(
         else:
             content = write(path)
         key = _new_key(label, content.format, content.details.get("name", ""))
+        if (size := path.stat().st_size) <= _SMALL_BYTES:  # not worth two threads
+            data = path.read_bytes()
+            objects.upload(path, key)
+            small_json = data if content.format == "json" else None
+            return content, Sent(key, size, digest_of(memoryview(data), content.format), small_json)
         with GrowingFile(path, is_whole=True) as file, _sending(file, objects, key, content.format) as finish:
             return content, finish()
 
@@ -63,9 +68,7 @@ def _sending(file: GrowingFile, objects: Objects, key: str, format: str) -> Iter
     def finish() -> Sent:
         file.finish()
         upload.result()
-        size = file.size_past(0)
-        is_small_json = format == "json" and size <= _SMALL_JSON_BYTES
-        return Sent(key, size, digest.result(), os.pread(file.descriptor, size, 0) if is_small_json else None)
+        return Sent(key, file.size_past(0), digest.result())
 
     with ThreadPoolExecutor(2, thread_name_prefix="barca-send") as pool:
         try:
