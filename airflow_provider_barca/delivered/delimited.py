@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import cache, reduce
 from typing import TypeVar
@@ -21,11 +20,11 @@ from airflow_provider_barca.delivered.records import Records
 from airflow_provider_barca.delivered.stream import Block
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
+from airflow_provider_barca.formats.parallel import in_parallel
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-MAX_THREADS = 8
 
 
 class DelimitedFile:
@@ -76,16 +75,9 @@ class DelimitedFile:
             self._kinds_read = first_kinds
 
     def _converted_blocks(self) -> Generator[tuple[list[Kind], pa.Table]]:
-        threads = min(pa.cpu_count(), MAX_THREADS)
-        pending: deque[Future[tuple[list[Kind], pa.Table]]] = deque()
-        with closing(self._records.blocks()) as blocks, ThreadPoolExecutor(threads) as pool:
+        with closing(self._records.blocks()) as blocks:
             yield self._convert(next(blocks, Block(1, b"\n")))  # Alone, so that the others start from its kinds.
-            for block in blocks:
-                pending.append(pool.submit(self._convert, block))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from in_parallel(self._convert, blocks)
 
     def _convert(self, block: Block) -> tuple[list[Kind], pa.Table]:
         plain = {

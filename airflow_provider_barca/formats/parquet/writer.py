@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -20,12 +17,12 @@ from airflow_provider_barca.formats.arrow.convert import conform, convert_column
 from airflow_provider_barca.formats.arrow.stored import SCHEMA_KEY, stored_schema
 from airflow_provider_barca.formats.arrow.table import Outgoing, regroup
 from airflow_provider_barca.formats.faults import InexactError
+from airflow_provider_barca.formats.parallel import in_parallel
 from airflow_provider_barca.formats.parquet import chunks, encodings, layout
 from airflow_provider_barca.formats.sizing import SAMPLE_ROWS, row_group_rows
 
 _MAX_METADATA_BYTES = 50_000_000  # pyarrow reads no text of over 100 MB from a footer
 _MAX_DEPTH = 30  # and no schema of over 100 levels, of which a list takes two
-_MAX_THREADS = 8
 _MAX_PAGE_BYTES = 2**30
 _TEXTS = (pa.string(), pa.large_string())
 _OPTIONS = {
@@ -57,7 +54,7 @@ def write(table: Outgoing, path: Path) -> None:
     others = [position for position, field in enumerate(stored) if not chunks.is_number(field.type)]
     options = encodings.choose(head[0].select(others), fields.select(stored, others))
     groups = chain((head.pop(0) for _ in range(len(head))), groups)
-    encoded = _in_parallel(partial(_encode, stored=stored, options=options), groups)
+    encoded = in_parallel(partial(_encode, stored=stored, options=options), groups)
     layout.join(encoded, _by_pyarrow(empty, stored, {}, entries), path)
 
 
@@ -74,21 +71,6 @@ def _check(column: str, field: pa.Field, depth: int) -> None:
 def _is_unwritable(kind: pa.DataType) -> bool:
     is_empty_array = types.is_fixed_size_list(kind) and kind.list_size == 0
     return types.is_union(kind) or is_empty_array or kind in (pa.struct([]), pa.binary(0))
-
-
-def _in_parallel(
-    encode: Callable[[pa.Table], layout.RowGroup], groups: Iterator[pa.Table]
-) -> Iterator[layout.RowGroup]:
-    """`map`, in order, drawing groups no faster than they are written."""
-    threads = min(pa.cpu_count(), _MAX_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[layout.RowGroup]] = deque()
-        for group in groups:
-            pending.append(pool.submit(encode, group))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _encode(group: pa.Table, stored: pa.Schema, options: dict[str, Any]) -> layout.RowGroup:
