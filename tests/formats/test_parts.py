@@ -99,6 +99,42 @@ def test_restored_types_survive_uniting(store, name, reader):
     assert columns(read_parts([*parts, store(pa.table({"y": [1]}))], reader))[0] == ("x", [*values * 2, None])
 
 
+@pytest.mark.parametrize("frequency", ["Y-JUN", "Q-MAR", "M", "2M", "W-WED", "D", "h", "ns"])
+def test_other_periods_in_each_table_are_still_periods(store, frequency, reader):
+    periods = pd.period_range("2024-11-30", periods=4, freq=frequency, name="at")
+    frame = pd.DataFrame({"x": periods[::-1].insert(1, pd.NaT)[:4]}, index=periods)
+    united = read_parts([store(frame.iloc[:1]), store(frame.iloc[1:2]), store(frame.iloc[2:])], reader)
+    assert_holds(united, reader, at=list(periods), x=list(frame["x"]))
+    if reader is Reader.PANDAS:
+        assert_identical(united, frame)
+
+
+def _struct(*names):
+    return pa.table({"x": pa.StructArray.from_arrays([[number] for number in range(len(names))], names)})
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        [pd.DataFrame({"x": pd.PeriodIndex(["2024"], freq=frequency)}) for frequency in ("Y-DEC", "Y-JUN")],
+        [pd.DataFrame({"x": pd.interval_range(0, 1, closed=side)}) for side in ("left", "right")],
+        [_struct("a"), _struct("a", "a")],
+    ],
+    ids=["periods", "intervals", "a field twice"],
+)
+def test_values_that_uniting_would_confuse_are_refused(store, tables, reader):
+    if reader is not Reader.PANDAS and isinstance(tables[0], pd.DataFrame):
+        tables = [tables[0].assign(more=1), tables[1]]  # Files of one schema are scanned together, as plain values.
+    for order in (tables, tables[::-1]):
+        with pytest.raises(BarcaError, match="column 'x'"):
+            read_parts([store(table) for table in order], reader)
+
+
+def test_sparse_integers_beside_a_column_of_nulls_keep_their_digits(store, reader):
+    parts = [store(pd.DataFrame({"x": pd.arrays.SparseArray([BIG])})), store(pa.table({"x": [None]}))]
+    assert_holds(read_parts(parts, reader), reader, x=[BIG, None])
+
+
 def test_a_named_index_is_kept_and_an_unnamed_one_is_not(store, reader):
     frame = pd.DataFrame({"id": [5, 7, 6], "x": 1})
     assert_holds(read_parts([store(frame.set_index("id"))] * 2, reader), reader, id=[5, 7, 6] * 2, x=[1] * 6)

@@ -37,10 +37,11 @@ def marked(item: Marked, **marks: str) -> Marked:
     return item.with_metadata({**(item.metadata or {}), **{_PREFIX + k.encode(): v for k, v in marks.items()}})
 
 
-def unmarked(item: Marked) -> Marked:
+def unmarked(item: Marked, name: str = "") -> Marked:
+    """`item` without the mark `name`, or by default without any."""
     if not item.metadata:
         return item
-    kept = {key: value for key, value in item.metadata.items() if not key.startswith(_PREFIX)}
+    kept = {key: value for key, value in item.metadata.items() if not key.startswith(_PREFIX + name.encode())}
     return item.with_metadata(kept) if kept else item.remove_metadata()
 
 

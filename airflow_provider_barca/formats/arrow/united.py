@@ -77,7 +77,7 @@ def unite_schemas(schemas: Sequence[pa.Schema]) -> pa.Schema:
     for schema in distinct:
         for key, field in zip(_keys(schema), schema, strict=True):
             if not fields.mark(field, "hidden"):
-                by_key.setdefault(key, []).append(field if keeps_index else _without(field, "index"))
+                by_key.setdefault(key, []).append(field if keeps_index else fields.unmarked(field, "index"))
     columns = [_unite_column(same, is_everywhere=len(same) == len(distinct)) for same in by_key.values()]
     united = pa.schema(columns)
     labels = [json.loads(fields.mark(schema, "pandas") or "{}").get("labels") for schema in distinct]
@@ -87,22 +87,32 @@ def unite_schemas(schemas: Sequence[pa.Schema]) -> pa.Schema:
     return fields.marked(united, writer="duckdb") if from_duckdb else united
 
 
-def _without(field: pa.Field, name: str) -> pa.Field:
-    return field.with_metadata({k: v for k, v in (field.metadata or {}).items() if k != f"barca:{name}".encode()})
-
-
 def _unite_column(same: list[pa.Field], *, is_everywhere: bool) -> pa.Field:
+    typed = [field for field in same if not types.is_null(field.type)]
+    dtypes = set(map(_period_or_interval, typed))
     try:
+        if len(rivals := sorted(filter(None, dtypes))) > 1:
+            raise InexactError(f"{rivals[0]} in one and {rivals[1]} in another")
         field = reduce(_unite, same)
     except InexactError as error:
         raise BarcaError(
             f"The tables cannot be read as one: column {same[0].name!r} is {error}. "
             "Cast it to one type in the upstream step, or annotate the parameter as a list of tables."
         ) from None
-    if is_everywhere:
+    if fields.is_text(field.type) and None not in dtypes:  # Periods are categoricals, and have united as their labels.
+        field = fields.marked(field, pandas=json.dumps({"dtype": dtypes.pop()}))
+    if is_everywhere and len(typed) == len(same):
         return field
-    is_sparse = "sparse" in (fields.mark(field, "pandas") or "")
-    return (_without(field, "pandas") if is_sparse else field).with_nullable(True)
+    is_sparse = "sparse" in (fields.mark(field, "pandas") or "")  # With nulls, sparse integers would become floats.
+    return (fields.unmarked(field, "pandas") if is_sparse else field).with_nullable(True)
+
+
+def _period_or_interval(field: pa.Field) -> str | None:
+    """The name of such a pandas dtype. The stored values show neither a period's length nor an interval's open end."""
+    described = json.loads(fields.mark(field, "pandas") or "{}")
+    if described.get("dtype") == "period":
+        return fields.mark(fields.unpack(described["categories"]).field(0), "period")
+    return f"interval[{described['closed']}]" if described.get("dtype") == "interval" else None
 
 
 def _unite(left: pa.Field, right: pa.Field) -> pa.Field:
@@ -135,7 +145,7 @@ def _unite_types(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     def both(matches: Any) -> bool:
         return matches(left) and matches(right)
 
-    if both(types.is_struct) and len(set(left.names)) == left.num_fields:
+    if both(lambda kind: types.is_struct(kind) and len(set(kind.names)) == kind.num_fields):
         members = {member.name: member.with_nullable(True) for member in left}
         for member in right:
             members[member.name] = _unite(members.get(member.name, member.with_nullable(True)), member)

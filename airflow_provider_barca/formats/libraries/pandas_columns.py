@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -156,6 +157,8 @@ def from_arrow(field: pa.Field, column: pa.ChunkedArray, *, is_owned: bool = Fal
     if dtype == "interval":
         ends = [from_arrow(*pair) for pair in zip(kind, column.flatten(), strict=True)]
         return pd.arrays.IntervalArray.from_arrays(*ends, closed=described["closed"])
+    if dtype and dtype.startswith("period["):
+        return _periods_from_labels(field.name, column, dtype)
     if dtype == "pendulum":
         return _times(column, is_owned).tz_convert(importlib.import_module("pendulum").timezone(kind.tz))
     if dtype == "sparse":
@@ -229,6 +232,16 @@ def _times(column: pa.ChunkedArray, is_owned: bool) -> Any:
     if getattr(column.type, "tz", None):
         return pd.array(values, copy=False).view(column.type.to_pandas_dtype())
     return values
+
+
+def _periods_from_labels(name: str, column: pa.ChunkedArray, dtype: str) -> pd.arrays.PeriodArray:
+    """For tables that were united, which leaves of their periods only the text."""
+    codes, labels = pd.factorize(column.to_pandas())
+    with suppress(ValueError):
+        periods = pd.array(labels, dtype)
+        if list(map(str, periods)) == list(labels):
+            return periods.take(codes, allow_fill=True)
+    raise InexactError(f"column {name!r} holds periods that pandas cannot read back from their text")
 
 
 def _categorical_from_arrow(column: pa.ChunkedArray, described: dict[str, Any]) -> pd.Categorical:
