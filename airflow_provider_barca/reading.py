@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 from airflow_provider_barca import delivered
@@ -15,8 +14,6 @@ from airflow_provider_barca.hive_keys import read_with_keys
 from airflow_provider_barca.nesting import holds, like, substitute
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.wishes import Wish
-
-_TABLE_TYPES = "pandas.DataFrame, polars.DataFrame, polars.LazyFrame, pyarrow.Table or duckdb.DuckDBPyRelation"
 
 
 def is_unread(value: Any) -> bool:
@@ -53,24 +50,26 @@ def _read(value: Any, wish: Wish) -> Any:
         return _read_artifact(value, wish) if isinstance(value, Artifact) else _read_delivery(value, wish)
     if (kind := table_type(value)) and wish.readers and kind not in wish.readers:
         raise BarcaError(
-            f"It asks for {wish}, but is given a {kind.value} that was not stored as a table of its own. "
-            "Annotate it with that type, or have a step return the table."
+            f"A {kind.value} that was not stored as a table of its own cannot be read as {wish}. "
+            "Ask for the type that it has, or have a step return the table."
         )
     if isinstance(value, list) and not value and wish.readers and not wish.is_for_many:
         if wish.allows_none:
             return None
-        raise BarcaError(f"It asks for one table, but none was produced. To allow that, annotate it `{wish} | None`.")
+        raise BarcaError(f"One table was asked for, but none was produced. To allow that, ask for `{wish} | None`.")
     if not holds(value, is_unread):
         return value
     if isinstance(value, dict):
         if wish.readers:
-            raise BarcaError(f"It asks for one table, but is given the outputs {list(value)}. Pass one: result[key].")
+            raise BarcaError(
+                f"One table was asked for, but there are the outputs {list(value)}. Pass one: result[key]."
+            )
         return {key: _read(item, wish.of_value(key)) for key, item in value.items()}
     if not wish.is_for_many:
         if wish.readers:
             return _unite(value, wish)
         if wish.is_for(Artifact) or wish.is_for(File):
-            raise BarcaError(f"It asks for one {wish}, but is given a list of {len(value)}. Annotate it list[{wish}].")
+            raise BarcaError(f"One {wish} was asked for, but there is a list of {len(value)}. Ask for list[{wish}].")
     return like(value, [_read(item, wish.of_item(position)) for position, item in enumerate(value)])
 
 
@@ -99,7 +98,7 @@ def _read_artifact(artifact: Artifact, wish: Wish) -> Any:
 
 def _read_delivery(delivery: Delivery, wish: Wish) -> Any:
     if wish.is_for(Artifact):
-        raise BarcaError(f"It asks for an Artifact, but {delivery} is a delivered file. Annotate it File.")
+        raise BarcaError(f"{delivery} is a delivered file, not an Artifact. Ask for a File.")
     if wish.is_for(bytes):
         return delivery.file().read_bytes()
     is_table = delivered.is_table_file(delivery.key) or "format" in delivery.read_options
@@ -122,12 +121,12 @@ def _unite(value: Sequence[Any], wish: Wish) -> Any:
     if all(isinstance(item, Artifact) and item.table_type for item in items):
         return items[0].store.load_table(items, _reader(wish, items[0].table_type))
     if all(isinstance(item, Delivery) for item in items):
-        if len(list(groupby(item.read_options for item in items))) == 1:
+        if all(item.read_options == items[0].read_options for item in items):
             return _read_deliveries(items, _reader(wish))
-        raise BarcaError(f"It asks for one table from files with different read_options. Annotate it list[{wish}].")
+        raise BarcaError(f"Files with different read_options cannot be read as one table. Ask for list[{wish}].")
     odd = next(item for item in items if not (isinstance(item, Artifact) and item.table_type))
     raise BarcaError(
-        f"It asks for one table, but {odd!s:.200} is not a stored table like the rest. Annotate it list[{wish}]."
+        f"One table was asked for, but {odd!s:.200} is not a stored table like the rest. Ask for list[{wish}]."
     )
 
 
@@ -146,4 +145,6 @@ def _reader(wish: Wish, returned: Reader | None = None) -> Reader:
         return returned if returned in wish.readers else wish.readers[0]
     if wish.is_open:
         return Reader.PANDAS
-    raise BarcaError(f"It is given a table, which cannot be read as {wish}. Annotate it {_TABLE_TYPES}.")
+    raise BarcaError(
+        f"A table cannot be read as {wish}. Ask for one of the classes {', '.join(each.value for each in Reader)}."
+    )

@@ -6,12 +6,13 @@ import datetime as dt
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from airflow.sdk import Asset
 
 from airflow_provider_barca.datasets.dataset import BarcaDataset
-from airflow_provider_barca.datasets.run import check_dimension_names
+from airflow_provider_barca.datasets.inputs import Input
+from airflow_provider_barca.datasets.run import Run, check_dimension_names
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, shown, value_text
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
@@ -20,6 +21,20 @@ from airflow_provider_barca.watching.timing import seconds
 
 MAX_EXPECTED = 100_000
 _TOO_MANY = f"expect= comes to over {MAX_EXPECTED:,} partitions for one run. Add a dimension to per=."
+
+
+class _Completion(WatchedAsset, Input):
+    """A step can be given a `FileDrop`, so people give it this too. It must not arrive there as a mere Asset."""
+
+    @property
+    def asset(self) -> Asset:
+        return self
+
+    def take(self, run: Run) -> NoReturn:
+        raise BarcaError(
+            f"{self.name} starts runs, but holds no data. Keep it in schedule=, and give the step "
+            f"{' or '.join(repr(BarcaDataset(name)) for name in self.definition['datasets'])}."
+        )
 
 
 def when_complete(
@@ -40,13 +55,16 @@ def when_complete(
     :param existing: whether values that are complete when it first looks start runs too.
     """
     if not datasets or not all(isinstance(each, BarcaDataset | str) for each in datasets):
-        raise BarcaError(f"when_complete takes one or more whole BarcaDatasets, or their names, not {datasets!r}.")
+        raise BarcaError(
+            f"when_complete takes one or more whole BarcaDatasets, or their names, each as an argument of its own, not "
+            f"{list(datasets)}. To wait for a FileDrop's files, name the Dataset of the step that reads them."
+        )
     names = sorted({each if isinstance(each, str) else each.name for each in datasets})
     if checked_name(name) in names:
         raise BarcaError(f"name={name!r} is that of a Dataset which it waits for. Give when_complete one of its own.")
     dimensions: list[Any] = sorted(set(per)) if isinstance(per, list | tuple) and per else [per]
     check_dimension_names(dimensions)
-    return WatchedAsset(
+    return _Completion(
         name,
         BarcaCompletionTrigger,
         datasets=names,

@@ -77,8 +77,9 @@ def newest_file(name: str, definition: dict[str, Any], run: Run) -> Batch:
     if not run.is_test and (lacking := [each for each in wait.pattern.dimensions if each not in run.partition]):
         conf = ", ".join(f'"{dimension}": ...' for dimension in wait.pattern.dimensions)
         raise BarcaError(
-            f"No file started this run, and it has no {' or '.join(lacking)} to choose one of {path} by. Start it with "
-            f'the conf {{"partition": {{{conf}}}}}, or with: airflow barca replay {name}'
+            f"No file started this run, so its partition must say which of {path} to read, and it lacks "
+            f'{" and ".join(map(repr, lacking))}. Start the run with the conf {{"partition": {{{conf}}}}}, '
+            f"or with: airflow barca replay {name}"
         )
 
     def agrees_with_run(key: str) -> bool:

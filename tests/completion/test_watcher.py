@@ -206,6 +206,11 @@ def test_a_restart_and_a_correction_read_only_the_day_that_changed(monkeypatch):
     assert len({key for key in read if "/history/" in key}) == 2
 
 
+def test_a_step_that_is_given_the_asset_is_told_what_to_take_instead(local):
+    with pytest.raises(BarcaError, match=r"give the step BarcaDataset\('sales'\)"):
+        local.receive(None, whole_days())
+
+
 @pytest.mark.parametrize(
     ("datasets", "options", "message"),
     [

@@ -291,6 +291,7 @@ def test_files_tells_what_became_of_each_version(local, start, folder, capsys):
         ({"read_options": {"delimeter": ";"}}, "delimiter"),
         ({"path": "/in/{run_id}.csv"}, "key of Airflow's context"),
         ({"path": "/in/{{ ds }}.csv"}, "takes no template"),
+        ({"path": Path(__file__).parent}, "is a folder"),
     ],
 )
 def test_a_bad_option_fails_when_the_dag_is_parsed(options, message):
