@@ -16,18 +16,18 @@ _FILE_NUMBER = "__barca_file_number__"
 
 
 def read_with_keys(deliveries: Sequence[Delivery], reader: Reader) -> Any:
-    """One table of the files, with their keys as columns: those that are null, and those of any type."""
+    """One table of the files, with their keys as columns. Unlike a dimension, a key may be null or of any type."""
     import pyarrow as pa
 
     files, options = [each.file() for each in deliveries], deliveries[0].read_options
     keys = [_typed(each.partition, each.key_types) for each in deliveries]
     if all(key.is_valid and key.type in (pa.string(), pa.int64(), pa.bool_()) for own in keys for key in own.values()):
-        return delivered.read_delivered(
-            files, reader, options, [{n: k.as_py() for n, k in own.items()} for own in keys]
-        )
+        dimensions = [{name: key.as_py() for name, key in own.items()} for own in keys]
+        return delivered.read_delivered(files, reader, options, dimensions)
 
     import polars as pl
 
+    # Each row gets its file's number as a dimension, and with that looks its keys up.
     numbers = [{_FILE_NUMBER: number} for number in range(len(files))]
     table = delivered.read_delivered(files, Reader.POLARS_LAZY, options, numbers)
     rows = [pl.DataFrame(pa.table({name: pa.repeat(key, 1) for name, key in own.items()})) for own in keys]

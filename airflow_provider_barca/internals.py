@@ -46,7 +46,7 @@ def stored_rows(dag_id: str, run_id: str, task_id: str) -> list[Any]:
 
 
 def stored_row(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
-    """One of `stored_rows`. A trigger must ask this way: its supervisor never answers the other request."""
+    """One of `stored_rows`. A trigger must use this, because its supervisor never answers their request."""
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.execution_time.comms import GetXCom
 

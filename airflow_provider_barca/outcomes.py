@@ -33,7 +33,7 @@ class AirflowOutcomes:
 
 
 def _succeeded_by_supervisor(producer: Producer) -> bool | None:
-    # A supervisor cannot be asked about one attempt, but only a task's last attempt has an XCom.
+    # A supervisor tells only of a task's last attempt. The task's XCom shows whether that was the producer's.
     index = producer.map_index
     finished = _count(producer, _FINISHED, index)
     if not finished or finished < _count(producer, None, index):
@@ -44,7 +44,7 @@ def _succeeded_by_supervisor(producer: Producer) -> bool | None:
     rows = stored_row(*task, index) if in_trigger else stored_rows(*task)
     if producer.attempt in str(rows) or not producer.pushes_xcom:
         return True
-    return None if in_trigger else False  # A trigger sees only one round of a task in a loop.
+    return None if in_trigger else False  # If the task is in a loop, a trigger saw only one of its XComs.
 
 
 def _succeeded_by_database(producer: Producer) -> bool | None:

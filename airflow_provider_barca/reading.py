@@ -17,6 +17,7 @@ from airflow_provider_barca.wishes import Wish
 
 
 def is_unread(value: Any) -> bool:
+    """Whether `value` stands for data that is still in its file."""
     return isinstance(value, Artifact | Delivery)
 
 
@@ -74,6 +75,7 @@ def _read(value: Any, wish: Wish) -> Any:
 
 
 def _stands_for_a_list_of_one(item: Artifact | Delivery, wish: Wish) -> bool:
+    """Whether `list[T]` must wrap it. A JSON or pickled result may be a list itself, and a table or a file is none."""
     return isinstance(item, Delivery) or bool(item.table_type) or item.format == "file" or wish.is_for(Artifact)
 
 

@@ -142,17 +142,20 @@ def _is_stored_apart(value: Any) -> bool:
 
 
 def _fits(row: Any) -> bool:
+    """Whether the row is small, and passes unchanged through Airflow's messages and any of its databases."""
     try:
         text = json.dumps(row, allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=str)
         if len(text.encode()) > settings.inline_max_bytes() or "\\u0000" in text:  # Postgres refuses NUL in JSON.
             return False
+        # Only to see each integer: `to_bytes` overflows for one that is past 64 bits.
         json.loads(text, parse_int=lambda digits: int(digits).to_bytes(8, signed=digits[0] == "-"))
-    except (ValueError, OverflowError):  # NaN, an infinity, a lone surrogate, or an integer past a message's 64 bits
+    except (ValueError, OverflowError):  # NaN, an infinity, a lone surrogate, or such an integer
         return False
     return True
 
 
 def _may_be_common_io(row: Any) -> bool:
+    """Whether it is a URL under the common-io backend's path. This spares other rows the import of that provider."""
     if not (isinstance(row, str) and "://" in row and (base := settings.common_io_path())):
         return False
     return base.rpartition("@")[2].rpartition("://")[2].rstrip("/") in row

@@ -40,11 +40,11 @@ def remember_tested_row(producer: Producer, key: str, row: Any) -> None:
 def newest_rows(dag_id: str, task_id: str, key: str) -> list[PushedRow]:
     """For each map index, what the task pushed last: in its newest successful run, or in a later test."""
     objects = open_store().objects
-    keys = objects.keys(_folder(dag_id, task_id, key))
-    tested = [parse_record(objects.get(key), PushedRow, objects.locate(key)) for key in keys]
-    real = _real_rows(dag_id, task_id, key)
-    if real:
-        tested = [pushed for pushed in tested if pushed.pushed_at > max(row.pushed_at for row in real)]
+    records = objects.keys(_folder(dag_id, task_id, key))
+    tested = [parse_record(objects.get(record), PushedRow, objects.locate(record)) for record in records]
+    if real := _real_rows(dag_id, task_id, key):
+        last_real = max(pushed.pushed_at for pushed in real)
+        tested = [pushed for pushed in tested if pushed.pushed_at > last_real]
     by_index = {pushed.map_index: pushed for pushed in [*real, *tested]}
     return [by_index[index] for index in sorted(by_index)]
 

@@ -26,6 +26,8 @@ class Unresolved:
 
 
 class Wish:
+    """Aliases, `Annotated` and unions are undone. `readers` are the table types among what is left."""
+
     def __init__(self, annotation: Any = None) -> None:
         self.annotation = annotation
         options = _options(annotation)

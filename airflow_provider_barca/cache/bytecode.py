@@ -41,7 +41,7 @@ class Import(Struct):
 
 
 class Reading(Struct):
-    """Of a code object and those nested in it."""
+    """What was found in a code object, and in those nested in it."""
 
     digest: str = ""
     globals: set[Chain] = field(default_factory=set)

@@ -28,7 +28,7 @@ _SQL_NAMES = {"sql", "query", "SQLContext", "duckdb_connection"}
 
 class Fingerprint:
     """
-    Of a call: its function and whatever is added. Every method may raise `FingerprintError`.
+    The fingerprint of a call: its function, and whatever is added. Every method may raise `FingerprintError`.
 
     Code and values are read as they stand in this process, so a constant counts by what it holds now, however it
     came by it. No project module and no library is imported.
@@ -103,7 +103,7 @@ class Fingerprint:
 
     def _describe(self) -> None:
         while self._parts.describe_pending():
-            self._add_what_text_names()
+            self._add_variables_named_in_queries()
             self._add_table_extensions()
 
     def _is_library_object(self, value: type | FunctionType) -> bool:
@@ -139,8 +139,8 @@ class Fingerprint:
         """All of a class counts: a library may call any method, by a name that the project never spells."""
         # A metaclass written in C, such as msgspec's, keeps defaults and options outside the class's own dict.
         hidden = {} if type(cls) is type else vars(type(cls))
-        members = {name: getattr(cls, name) for name in _telling(hidden) if _is_c_attribute(hidden[name])}
-        members |= {name: vars(cls)[name] for name in _telling(vars(cls))}
+        members = {name: getattr(cls, name) for name in _without_trivia(hidden) if _is_c_attribute(hidden[name])}
+        members |= {name: vars(cls)[name] for name in _without_trivia(vars(cls))}
         annotations = inspect.get_annotations(cls)
         quoted = self._quoted_names(annotations, getattr(sys.modules.get(cls.__module__), "__dict__", {}))
         return self._encode((type(cls), cls.__bases__, members, annotations), label) + quoted
@@ -153,7 +153,7 @@ class Fingerprint:
         self._names.mentioned.update(chain[-1] for chain in chains)
         return repr([self._names.lookup(scope, chain) for chain in chains if chain[0] in scope])
 
-    def _add_what_text_names(self) -> None:
+    def _add_variables_named_in_queries(self) -> None:
         """SQL reads a module's tables by their variables' names, and pandas' `query` and `eval` read `@name`."""
         names = self._names
         words = set()
@@ -166,7 +166,7 @@ class Fingerprint:
             if isinstance(scope, dict):
                 module = scope.get("__name__")
                 found = [name for name in scope if name in words or (runs_sql and ambient.is_scannable(scope[name]))]
-            else:  # only an import can bring in a table without a call, and what makes a call counts already
+            else:  # Not imported yet. A table that it builds by a call counts already, which leaves those it imports.
                 module = scope.name
                 found = [name for name in scope.definitions if name in words or (runs_sql and scope.is_import(name))]
             for name in found:
@@ -190,7 +190,7 @@ def quoted_text(annotations: Iterable[object]) -> str:
     return " ".join(text for text in map(repr, annotations) if "'" in text and not text.startswith("<"))
 
 
-def _telling(members: Iterable[str]) -> list[str]:
+def _without_trivia(members: Iterable[str]) -> list[str]:
     return [name for name in members if not _CLASS_TRIVIA.fullmatch(name)]
 
 

@@ -26,7 +26,7 @@ _PROVENANCE = ("path", "key", "producer", "stored_at", "cached_from", "origins",
 
 
 class _StandIn(Struct):
-    """No literal argument can be taken for one."""
+    """What takes an input's place in the key. It has a class of its own, so that no literal argument can equal it."""
 
     kind: str
     facts: object
@@ -40,10 +40,8 @@ class Inputs:
         self._sees_files = fingerprint.mentions("File")
         sees_references = self._sees_files or fingerprint.mentions("Artifact")
         reads_any = any(map(fingerprint.mentions, ("reference", "getattr", "vars", "asdict")))
-        self._seen = (
-            [name for name in _PROVENANCE if reads_any or fingerprint.mentions(name)] if sees_references else []
-        )
-        self._seen += ["dataset", "partition"] if sees_references else []
+        provenance = [name for name in _PROVENANCE if reads_any or fingerprint.mentions(name)]
+        self._seen = [*provenance, "dataset", "partition"] if sees_references else []
 
     def add(self, name: str, argument: Any) -> None:
         kind = "input" if holds(argument, is_unread) else "argument"
@@ -64,7 +62,7 @@ class Inputs:
             self._fingerprint.add_libraries(_TABLE_LIBRARIES)
         for module, name in code_named_by(item):
             self._fingerprint.add_import(f"pickled {module}.{name}", module, name)
-        # Through text, because two references to one artifact may share their dicts, or not.
+        # As text: the encoder notes which objects are one and the same, and here that is mere chance.
         content = repr((item.digest, item.format, item.returned, sorted(item.details.items()), item.columns_to_add))
         return _StandIn("artifact", (content, repr(seen)))
 

@@ -46,7 +46,8 @@ class Libraries:
             name = _distribution_name(os.path.basename(info))
             if name not in versions:
                 versions[name] = _version(info)
-                if not name.startswith(("apache_airflow", "airflow_provider_barca")):  # or half of what is installed
+                # Airflow's own requirements are left out: they are half of all that is installed.
+                if not name.startswith(("apache_airflow", "airflow_provider_barca")):
                     pending += self._requirements(info)
         return versions
 

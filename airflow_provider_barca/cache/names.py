@@ -33,7 +33,7 @@ class Names:
         """The strings in the code, which may be queries."""
 
         self.scopes: dict[int, Scope] = {}
-        """Of the code that was reached."""
+        """The globals of each module whose code was reached, by their `id`."""
 
         self.unimported: dict[str, UnimportedModule] = {}
 

@@ -15,7 +15,7 @@ _DAG_MODULE_PREFIX = re.compile(r"unusual_prefix_[0-9a-f]{40}_")
 
 
 class Parts:
-    """Parts refer to each other by label and are described one at a time, so cycles and long call chains are free."""
+    """Parts refer to each other by label and are described one at a time, so no call chain or cycle recurses."""
 
     def __init__(self, checkout: Path) -> None:
         self.digests: dict[str, str] = {}

@@ -167,7 +167,7 @@ _STATES: dict[str, Callable[[Any], object]] = {
     "typing.ParamSpec": _attributes("__name__"),
     "msgspec.StructConfig": lambda config: [getattr(config, name) for name in dir(config) if name[0] != "_"],
     "airflow._TaskDecorator": _attributes("function"),
-    # Pickle gives more than these mean, or less.
+    # The pickles of these hold what does not count, or lack what does.
     "pathlib.PurePath": str,
     "polars.Expr": _polars_plan,
     "polars.LazyFrame": _polars_plan,

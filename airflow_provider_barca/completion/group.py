@@ -29,7 +29,7 @@ class Group:
 
     @property
     def digest(self) -> str:
-        """Of all its content, expected or not: a run reads it all, and an edit of `expect` must change nothing."""
+        """It covers unexpected partitions too: a run reads them all, and an edit of `expect` must change nothing."""
         contents = (
             f"{each.dataset} {partition_id(each.partition)} {each.digest}{' merged' * bool(each.covers)}"
             for each in self.artifacts
@@ -38,7 +38,7 @@ class Group:
 
     @property
     def newest(self) -> str:
-        """Of two such names, the lesser is the newer."""
+        """The name of its newest catalog entry. These names count down in time, so the least is the newest."""
         return min(Entry.of(artifact) for artifact in self.artifacts).name
 
     @property

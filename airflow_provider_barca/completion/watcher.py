@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 _LOCAL_INTERVAL, _REMOTE_INTERVAL = 1.0, 5.0
 _INTERVALS_BETWEEN_LONG_LOOKS = 10
-# A change bears its writer's time, and shows a moment later. S3 refuses a clock that is over 15 minutes out.
+# A change is dated by its writer's clock, and is listed a moment later, so each look goes back past the last one.
+# The long look allows for a clock that is 15 minutes out, which is the most that S3 accepts.
 _SHORT_LOOK_BACK, _LONG_LOOK_BACK = dt.timedelta(seconds=10), dt.timedelta(minutes=20)
 _LONGEST_MAPPED_TASK = dt.timedelta(days=7)
 
@@ -71,7 +72,7 @@ class CompletionWatcher(Watcher):
 
     def recall(self, entry: Entry) -> None:
         assert entry.payload
-        if entry.state:
+        if entry.state:  # Only a whole day has a digest.
             self._waiting.pop(entry.subject, None)
             self._done[entry.subject] = _Done(entry.state, entry.stamp)
         else:
@@ -102,7 +103,7 @@ class CompletionWatcher(Watcher):
         groups = await in_thread(self._groups_to_look_at, [*retried, *changes])
         if groups:
             await self.record(await in_thread(self._look_at, groups))
-        oldest = countdown(now - _LONGEST_MAPPED_TASK)
+        oldest = countdown(now - _LONGEST_MAPPED_TASK)  # Entries' times count down, so a lesser one is newer.
         unsettled = [*unsettled, *(each for group in groups for each in group.unsettled())]
         progress = _Progress(now, [change for change in unsettled if change.entry.stored_at < oldest])
         if changes or len(progress.unsettled) != len(last.unsettled):
@@ -139,7 +140,7 @@ class CompletionWatcher(Watcher):
         return self._judge_all(groups)
 
     def _look_at_everything(self) -> list[Entry]:
-        started = self.ledger.settle("start", _Start(_now())).at
+        started = self.ledger.save_once("start", _Start(_now())).at
         groups: dict[str, Group] = {}
         for catalog in self._catalogs:
             for artifact in _by_partition(catalog, Selector()):

@@ -55,9 +55,9 @@ class FileDrop(WatchedAsset, Input):
             raise BarcaError(
                 f"A FileDrop takes no template: no run exists yet. In {path}, write {{ds}} to match any day."
             )
+        check_dimension_names(Pattern.parse(path).dimensions)
         if not path.endswith("/") and os.path.isdir(os.path.expanduser(path)):
             raise BarcaError(f"{path} is a folder, and a FileDrop watches files. For all that are in it, add /*.")
-        check_dimension_names(Pattern.parse(path).dimensions)
         check_marker(marker)
         check_read_options(read_options)
         default_settle = 0 if path.startswith("s3://") else DEFAULT_SETTLE

@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.delivery import Delivery
-from airflow_provider_barca.drops.versions import RETURNS, FileVersion, Returned, digest_if_still
+from airflow_provider_barca.drops.versions import HANDED_BACK, FileVersion, HandedBack, digest_if_still
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.store.names import short_hash
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class DroppedFile(Delivery):
-    """A change is no fault here, because the watcher starts a run for what the file has become."""
+    """A delivery whose change skips the step instead of failing it: the watcher starts a run for the new version."""
 
     hand_back: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
 
@@ -107,8 +107,8 @@ def _hand_back(events: Sequence[StartingEvent], run: Run) -> None:
     for event in events:
         header = Header.of(event)
         repeat_id = f"{first_number(header.id)}-{short_hash(dag_id, run_id)}"
-        returned = Returned(repeat_id, header.subject, _file_of(event), event.extra["partition"], dag_id)
-        Ledger(run.store.objects, event.asset).save(f"{RETURNS}/{repeat_id}", returned)
+        handed_back = HandedBack(repeat_id, header.subject, _file_of(event), event.extra["partition"], dag_id)
+        Ledger(run.store.objects, event.asset).save(f"{HANDED_BACK}/{repeat_id}", handed_back)
 
 
 def _file_of(event: StartingEvent) -> FileVersion:

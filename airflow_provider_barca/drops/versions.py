@@ -10,7 +10,7 @@ from airflow_provider_barca.store.integrity import digest_of_stream
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.partitions import Partition
 
-RETURNS = "returns"
+HANDED_BACK = "returns"
 
 
 @dataclass
@@ -24,7 +24,7 @@ class FileVersion:
 
 
 @dataclass
-class Returned:
+class HandedBack:
     """A version that a run claimed and could not read, because the file was being written."""
 
     id: str

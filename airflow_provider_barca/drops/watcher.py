@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from airflow_provider_barca.drops.arrivals import Arrivals, News
-from airflow_provider_barca.drops.versions import RETURNS, Returned, digest_if_still, payload_of
+from airflow_provider_barca.drops.versions import HANDED_BACK, HandedBack, digest_if_still, payload_of
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.store.objects import ObjectInfo
@@ -28,10 +28,10 @@ log = logging.getLogger(__name__)
 _LARGE_BYTES = 16 << 20
 _REQUESTS_AT_ONCE = 8
 _INTERVALS_BEFORE_REREADING = 10
-_INTERVALS_BETWEEN_RETURNS = 3
+_INTERVALS_BETWEEN_REPEATS = 3
 
 
-class _Version(msgspec.Struct, gc=False):  # There is one for each file, and a collection stops the event loop.
+class _Version(msgspec.Struct, gc=False):  # One for each file: the garbage collector would stall the event loop.
     number: int
     digest: str
     stamp: str
@@ -56,7 +56,7 @@ class DropWatcher(Watcher):
         self._ignored: dict[str, str] = {}
         self._wanted: dict[str, ObjectInfo] = {}
         self._judging = asyncio.Lock()
-        # Small files never wait behind a large one, nor new files behind those that are only being written down.
+        # Three queues, so that small files never wait behind a large one, nor new files behind ignored ones.
         self._lanes: dict[str, asyncio.Queue[ObjectInfo]] = {
             lane: asyncio.Queue() for lane in ("small", "large", "ignored")
         }
@@ -66,19 +66,19 @@ class DropWatcher(Watcher):
         self._reasons.pop(path, None)
         if entry.payload and "only_dag" not in entry.payload:
             self._newest[path] = _Version(entry.number, entry.state, entry.stamp)
-        elif entry.stamp:
+        elif entry.stamp:  # The same bytes, written again.
             self._newest[path].stamp = entry.stamp
         elif entry.passed_over:
             self._reasons[path] = entry.passed_over
 
     def duties(self) -> list[Coroutine[Any, Any, None]]:
         readers = [self._read(lane, 1 if name == "large" else PAGE_ENTRIES) for name, lane in self._lanes.items()]
-        return [self._follow(), *readers, self._repeat_returns()]
+        return [self._follow(), *readers, self._repeat_handed_back()]
 
     async def _follow(self) -> None:
         start = await in_thread(self.ledger.load, "start", _Start)
         if not (start or self._ignores):
-            start = await in_thread(self.ledger.settle, "start", _Start({}))
+            start = await in_thread(self.ledger.save_once, "start", _Start({}))
         self._ignored, self._arrivals.wants_first_sight = start.ignored if start else {}, not start
         with following(self._arrivals, self._interval) as reports:
             async for news in reports:
@@ -88,7 +88,7 @@ class DropWatcher(Watcher):
 
     def _ignore(self, stamps: dict[str, str]) -> dict[str, str]:
         start = _Start({self._path(key): stamp for key, stamp in stamps.items()})
-        return self.ledger.settle("start", start).ignored
+        return self.ledger.save_once("start", start).ignored
 
     async def _take_in(self, news: News) -> None:
         for count, info in enumerate(news.arrived, 1):
@@ -141,7 +141,7 @@ class DropWatcher(Watcher):
         return Entry(path, digest, info.version, payload_of(self._pattern.root, info, digest, partition), passed_over)
 
     def _read_again_later(self, info: ObjectInfo, fault: Exception | None) -> Entry | None:
-        """Also after a change: an S3 object that changed back before the next listing would not be reported again."""
+        """For a file that changed meanwhile too: if an S3 object changes back at once, no listing shows it."""
         delay = self._interval * _INTERVALS_BEFORE_REREADING
         asyncio.get_running_loop().call_later(delay, self._retry, info)
         reasons = [(info.key, f"could not be read: {fault}")] if fault else []
@@ -154,25 +154,25 @@ class DropWatcher(Watcher):
             else:
                 del self._wanted[info.key]
 
-    async def _repeat_returns(self) -> None:
+    async def _repeat_handed_back(self) -> None:
         """A step that was skipped because its file was being written hands it back, in case the same bytes result."""
         while True:
-            await asyncio.sleep(self._interval * _INTERVALS_BETWEEN_RETURNS)
-            entries, done = await in_thread(self._judge_returns)
+            await asyncio.sleep(self._interval * _INTERVALS_BETWEEN_REPEATS)
+            entries, done = await in_thread(self._judge_handed_back)
             await self.record(entries)
             if done:
                 await in_thread(self.ledger.objects.delete, done)
 
-    def _judge_returns(self) -> tuple[list[Entry], list[str]]:
+    def _judge_handed_back(self) -> tuple[list[Entry], list[str]]:
         entries, done = [], []
-        names = self.ledger.names(RETURNS)
-        for name, returned in zip(names, self.ledger.load_many(names, Returned), strict=True):
-            newest = self._newest.get(returned.subject)
-            if newest and newest.number == first_number(returned.id):
-                info = open_objects(returned.file.root).stat(returned.file.key)
+        names = self.ledger.names(HANDED_BACK)
+        for name, handed_back in zip(names, self.ledger.load_many(names, HandedBack), strict=True):
+            newest = self._newest.get(handed_back.subject)
+            if newest and newest.number == first_number(handed_back.id):
+                info = open_objects(handed_back.file.root).stat(handed_back.file.key)
                 if not (info and info.version == newest.stamp):
                     continue  # What it has become is not known yet.
-                entries.append(Entry(returned.subject, payload=returned.payload, id=returned.id))
+                entries.append(Entry(handed_back.subject, payload=handed_back.payload, id=handed_back.id))
             done.append(self.ledger.key(name))
         return entries, done
 

@@ -65,7 +65,7 @@ def _refusal(event: StartingEvent, run: Run) -> str | None:
     header, ours = Header.of(event), Claim(run.dag_run.dag_id, run.dag_run.run_id)
     if (only_dag := event.extra.get("only_dag", ours.dag_id)) != ours.dag_id:
         return f"This run is a duplicate: {header.subject} was announced again for {only_dag} alone."
-    owner = Ledger(run.store.objects, event.asset).settle(f"{claims_folder(ours.dag_id)}/{header.id}", ours)
+    owner = Ledger(run.store.objects, event.asset).save_once(f"{claims_folder(ours.dag_id)}/{header.id}", ours)
     is_replay = not run.dag_run.consumed_asset_events
     if owner == ours or is_replay:
         return None

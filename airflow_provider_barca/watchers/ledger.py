@@ -22,7 +22,7 @@ LEDGERS = "watchers/v1/"
 HEADER = "_barca_watcher"
 
 PAGE_ENTRIES = 50
-"""With `_VOLUME_PAGES`, this bounds the largest record, and so the longest that decoding one holds Python's lock."""
+"""With `_VOLUME_PAGES`, this bounds the largest record, and so how long decoding one can stall the event loop."""
 _VOLUME_PAGES = 100
 
 
@@ -43,7 +43,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     """Why it starts no run."""
 
     id: str = ""
-    """What runs claim: `<number>-<random>`, unlike any id from an earlier store. A repeat brings its own."""
+    """What runs claim: `<number>-<random>`, so that a new store reuses none. A repeat has its original's number."""
 
     number: int = 0
     at: dt.datetime | None = None
@@ -110,7 +110,7 @@ class Ledger:
         self.save("announced", _Announced(through))
 
     def repeated_pages(self, before: float) -> Iterator[ObjectInfo]:
-        """The pages of the volumes that were made whole before then."""
+        """The pages that `gc` may remove, because a volume that was written before then holds them too."""
         for volume in self.objects.scan(f"{self.folder}volumes/"):
             if volume.modified < before:
                 yield from self.objects.scan(f"{self.folder}pages/{PurePosixPath(volume.key).stem}/")
@@ -129,7 +129,7 @@ class Ledger:
     def save(self, name: str, record: object) -> None:
         self.objects.put(self.key(name), encode_record(record))
 
-    def settle(self, name: str, record: T) -> T:
+    def save_once(self, name: str, record: T) -> T:
         """Save `record` unless there is one already, and give the one that stands."""
         standing = self.load(name, type(record))
         if standing is None and not self.objects.create(self.key(name), encode_record(record)):

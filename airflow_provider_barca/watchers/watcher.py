@@ -17,7 +17,10 @@ _IN_FLIGHT = 200
 """Airflow fails a watcher that is over 1,024 events ahead of it."""
 
 _STOPPING_SECONDS = 3.0
-"""A watcher that Airflow has removed runs on for a moment, and its events are then confirmed but thrown away."""
+"""
+How long to wait before trusting a confirmation. A watcher that Airflow has removed runs on for a moment, in which its
+events are confirmed but thrown away.
+"""
 
 # Not the loop's own pool, which is small: hashing a large file must not hold up other providers' triggers.
 _threads = ThreadPoolExecutor(32, thread_name_prefix="barca-watcher")

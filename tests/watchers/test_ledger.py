@@ -36,7 +36,7 @@ def test_of_two_watchers_only_one_writes_a_page(store):
 def test_of_many_claims_at_once_one_stands(store):
     ledger = Ledger(store.objects, "drop:in")
     with ThreadPoolExecutor(8) as pool:
-        owners = list(pool.map(lambda run: ledger.settle("claims/dag/1", Claim("dag", str(run))).run_id, range(8)))
+        owners = list(pool.map(lambda run: ledger.save_once("claims/dag/1", Claim("dag", str(run))).run_id, range(8)))
     assert len(set(owners)) == 1
 
 

@@ -15,7 +15,7 @@ from airflow_provider_barca.formats.faults import InexactError
 INTERVAL_PARTS = pa.struct([("months", pa.int32()), ("days", pa.int32()), ("microseconds", pa.int64())])
 """How an interval is stored. Parquet's own INTERVAL has no sign and no microseconds."""
 
-MICROSECONDS_A_DAY = 86_400_000_000
+UNITS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _INTERVALS = (INTERVAL_PARTS, pa.month_day_nano_interval(), pa.binary(12))
 _MONTH_DAY_NANO = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
 
@@ -84,10 +84,10 @@ def _convert(array: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """pyarrow can neither pick from its view types nor search them."""
-    return (
-        pa.large_string() if types.is_string_view(kind) else pa.large_binary() if types.is_binary_view(kind) else kind
-    )
+    """pyarrow has neither `take` nor `index_in` for its view types."""
+    if types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if types.is_binary_view(kind) else kind
 
 
 def _convert_nested(array: pa.Array, want: pa.DataType) -> pa.Array:
@@ -120,7 +120,7 @@ def list_offsets(array: pa.Array) -> np.ndarray:
     lengths = _compute().list_value_length(fields.entries(array) if types.is_map(array.type) else array)
     sizes = to_numpy(lengths, f"int{lengths.type.bit_width}")
     if array.null_count:
-        sizes = sizes * to_numpy(array.is_valid().cast(pa.uint8()), "uint8")
+        sizes = sizes * _is_valid(array)
     return np.concatenate([[0], sizes.cumsum(dtype="int64")])
 
 
@@ -157,7 +157,7 @@ def _codes(arrays: list[pa.Array], known: pa.Array, plain: pa.Field) -> list[pa.
 
 def _convert_interval(array: pa.Array, want: pa.DataType) -> pa.Array:
     """Between the stored parts, Arrow's interval, parquet's twelve bytes and a duration."""
-    valid = to_numpy(array.is_valid().cast(pa.uint8()), "uint8")
+    valid = _is_valid(array)
     if types.is_struct(array.type):
         months, days, micros = (to_numpy(part, f"int{part.type.bit_width}") * valid for part in array.flatten())
     elif types.is_interval(array.type):
@@ -172,9 +172,9 @@ def _convert_interval(array: pa.Array, want: pa.DataType) -> pa.Array:
         parts = [from_numpy(part, child.type) for part, child in zip((months, days, micros), want, strict=True)]
         return pa.StructArray.from_arrays(parts, fields=list(want), mask=array.is_null())
     if types.is_duration(want):
-        if months.any() or (np.abs(days * float(MICROSECONDS_A_DAY) + micros) >= 2.0**63).any():
+        if months.any() or (np.abs(days * float(UNITS_A_DAY["us"]) + micros) >= 2.0**63).any():
             raise pa.ArrowInvalid("an interval has months, whose length varies")
-        return from_numpy(days.astype("int64") * MICROSECONDS_A_DAY + micros, pa.duration("us"), array).cast(want)
+        return from_numpy(days.astype("int64") * UNITS_A_DAY["us"] + micros, pa.duration("us"), array).cast(want)
     if (np.abs(micros) >= 2**63 // 1000).any():
         raise pa.ArrowInvalid("an interval has over 292 years of hours")
     return from_numpy(np.rec.fromarrays([months, days, micros * 1000], dtype=_MONTH_DAY_NANO), want, array)
@@ -190,14 +190,18 @@ def _uuids_from_text(array: pa.Array) -> pa.Array:
     present = array.drop_null().cast(pa.binary(36))
     values = np.zeros(len(array), "V16")
     digits = to_numpy(present, "V36").tobytes().replace(b"-", b"").decode()
-    values[to_numpy(array.is_valid().cast(pa.uint8()), "bool")] = np.frombuffer(bytes.fromhex(digits), "V16")
+    values[_is_valid(array)] = np.frombuffer(bytes.fromhex(digits), "V16")
     return from_numpy(values, pa.binary(16), array)
 
 
 def to_numpy(array: pa.Array, dtype: Any) -> np.ndarray:
-    """A view of a fixed-width array's values, whatever lies under its nulls. pyarrow's own imports pandas."""
+    """A view of a fixed-width array's values, whatever lies under its nulls. `Array.to_numpy` would import pandas."""
     data = array.buffers()[1] if len(array) else b""
     return np.frombuffer(data, dtype, len(array), array.offset * np.dtype(dtype).itemsize if len(array) else 0)
+
+
+def _is_valid(array: pa.Array) -> np.ndarray:
+    return to_numpy(array.is_valid().cast(pa.uint8()), "bool")
 
 
 def from_numpy(values: np.ndarray, kind: pa.DataType, nulls_of: pa.Array | None = None) -> pa.Array:

@@ -9,10 +9,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from airflow_provider_barca.formats.arrow import fields
+from airflow_provider_barca.formats.arrow.convert import UNITS_A_DAY
 from airflow_provider_barca.formats.arrow.table import Extreme, Incoming
 from airflow_provider_barca.formats.faults import InexactError
-
-_A_DAY = {"us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
 def endless_column(table: Incoming) -> str | None:
@@ -22,7 +21,7 @@ def endless_column(table: Incoming) -> str | None:
 
 def _is_endless(extreme: Extreme) -> bool:
     if types.is_time(extreme.kind):
-        return extreme.high >= _A_DAY[extreme.kind.unit]
+        return extreme.high >= UNITS_A_DAY[extreme.kind.unit]
     limit = 2 ** (extreme.kind.bit_width - 1) - 1
     return extreme.high == limit or extreme.low == -limit
 
@@ -52,7 +51,11 @@ def refuse_clashing_names(columns: pa.Schema, fold: Callable[[str], str]) -> Non
 
 
 def with_durations(table: Incoming, *, marked_only: bool = False) -> pa.Schema:
-    """The table's schema, in which each column of intervals without months has durations. It reads such columns."""
+    """
+    The table's schema, with durations in place of each column of intervals that has no months. It reads those to see.
+
+    With `marked_only`, only the intervals that DuckDB wrote are changed.
+    """
 
     def as_duration(field: pa.Field) -> pa.Field:
         if types.is_interval(field.type) and (fields.mark(field, "type") or not marked_only):

@@ -40,7 +40,7 @@ def stored_field(field: pa.Field) -> pa.Field:
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:
     if types.is_timestamp(kind):
-        return pa.timestamp("ms" if kind.unit == "s" else kind.unit, kind.tz and _zone_for_all(kind.tz))
+        return pa.timestamp("ms" if kind.unit == "s" else kind.unit, kind.tz and _portable_zone(kind.tz))
     if types.is_decimal(kind):
         scale = max(kind.scale, 0)
         digits = max(kind.precision - min(kind.scale, 0), scale)
@@ -54,7 +54,7 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
     return pa.time32("ms") if types.is_time32(kind) else kind
 
 
-def _zone_for_all(zone: str) -> str:
+def _portable_zone(zone: str) -> str:
     """polars knows named zones and whole hours. Any other zone is stored as UTC: the instants are the same."""
     if zone == "UTC" or re.fullmatch(r"[+-](0\d|1[0-2]):00", zone):
         return zone
@@ -78,16 +78,15 @@ def _text_categorical(field: pa.Field) -> pa.Field:
 
 def same_values(left: pa.Schema, right: pa.Schema) -> bool:
     """Whether two schemas differ only in layout, such as the width of offsets, which no query engine shows."""
-    return [_essence(field) for field in left] == [_essence(field) for field in right]
+    return [_without_layout(field) for field in left] == [_without_layout(field) for field in right]
 
 
-def _essence(field: pa.Field) -> object:
+def _without_layout(field: pa.Field) -> object:
     kind = field.type
     if nested := fields.children(kind):
-        layout = (
-            "list" if types.is_list(kind) or types.is_large_list(kind) else (kind.id, getattr(kind, "list_size", 0))
-        )
-        return layout, kind.names if types.is_struct(kind) else None, [_essence(child) for child in nested]
+        is_plain_list = types.is_list(kind) or types.is_large_list(kind)
+        layout = "list" if is_plain_list else (kind.id, getattr(kind, "list_size", 0))
+        return layout, kind.names if types.is_struct(kind) else None, [_without_layout(child) for child in nested]
     if types.is_dictionary(kind):
-        return "category", _essence(pa.field("", kind.value_type))
+        return "category", _without_layout(pa.field("", kind.value_type))
     return fields.describe(pa.field("", kind)) if fields.is_text(kind) or fields.is_bytes(kind) else kind

@@ -77,9 +77,8 @@ class InMemory(Incoming):
         if whole:
             yield table
         else:
-            yield from (
-                table.slice(start, min(BATCH_ROWS, len(table) - start)) for start in range(0, len(table), BATCH_ROWS)
-            )
+            for start in range(0, len(table), BATCH_ROWS):
+                yield table.slice(start, min(BATCH_ROWS, len(table) - start))
 
 
 def is_instant(kind: pa.DataType) -> bool:

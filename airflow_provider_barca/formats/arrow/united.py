@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +14,9 @@ from pyarrow import types
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
+from airflow_provider_barca.formats.arrow.convert import UNITS_A_DAY
 from airflow_provider_barca.formats.arrow.table import Extreme, Incoming
 from airflow_provider_barca.formats.faults import InexactError
-
-_UNITS = ("s", "ms", "us", "ns")
 
 
 class United(Incoming):
@@ -45,12 +46,8 @@ class United(Incoming):
 
 def _keys(schema: pa.Schema) -> list[tuple[str, int]]:
     """Each column's name, and how many before it have that name."""
-    seen: dict[str, int] = {}
-    keys = []
-    for name in schema.names:
-        seen[name] = seen.get(name, -1) + 1
-        keys.append((name, seen[name]))
-    return keys
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    return [(name, next(counters[name])) for name in schema.names]
 
 
 def with_constants(schema: pa.Schema, constants: Mapping[str, Any]) -> pa.Schema:
@@ -133,7 +130,7 @@ def _unite(left: pa.Field, right: pa.Field) -> pa.Field:
 
 
 def _plain(field: pa.Field) -> pa.Field:
-    """Categoricals with other categories unite as their values."""
+    """Categoricals whose categories differ unite as their values."""
     if types.is_dictionary(field.type) or types.is_run_end_encoded(field.type):
         index = fields.mark(field, "index")
         plain = pa.field(field.name, field.type.value_type)
@@ -163,7 +160,8 @@ def _unite_types(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     if both(fields.is_bytes):
         return pa.large_binary()
     if both(types.is_timestamp) and bool(left.tz) == bool(right.tz):
-        return pa.timestamp(max(left.unit, right.unit, key=_UNITS.index), left.tz if left.tz == right.tz else "UTC")
+        finer = max(left.unit, right.unit, key=UNITS_A_DAY.__getitem__)
+        return pa.timestamp(finer, left.tz if left.tz == right.tz else "UTC")
     if both(lambda kind: types.is_integer(kind) or types.is_floating(kind)) and not both(types.is_integer):
         return pa.float64()
     if both(lambda kind: types.is_integer(kind) or types.is_decimal(kind)) and not both(types.is_integer):
@@ -171,7 +169,6 @@ def _unite_types(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
         whole, scale = map(max, *sizes)
         return pa.decimal128(min(whole + scale, 38), scale) if max(whole, scale) <= 38 else None
     if any(map(both, (types.is_integer, types.is_duration, types.is_time, types.is_date))):
-        return pa.unify_schemas(
-            [pa.schema([("", left)]), pa.schema([("", right)])], promote_options="permissive"
-        ).types[0]
+        schemas = [pa.schema([("", kind)]) for kind in (left, right)]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     return None

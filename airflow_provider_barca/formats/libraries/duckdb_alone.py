@@ -24,7 +24,7 @@ from airflow_provider_barca.formats.model import HUGEINTS_KEY
 
 _MAX_ROWS = 1_000_000
 _TOO_LONG = "barca: too many digits in column number"
-_FACTS = """
+_ROWS_AND_INFINITY = """
     SELECT coalesce(sum(row_group_num_rows) FILTER (column_id = 0), 0),
         count(*) FILTER (type LIKE 'INT%' AND concat(stats_min_value, stats_max_value) LIKE '%infinity%') > 0
     FROM parquet_metadata({file})
@@ -80,9 +80,8 @@ def write(relation: duckdb.DuckDBPyRelation, columns: tuple[tuple[str, str], ...
     try:
         # Only `query` runs a statement on the relation's own connection.
         relation.query(view, f"COPY (SELECT {', '.join(selected)} FROM {view}) TO {quote_text(str(path))} ({options})")
-        facts = _FACTS.format(file=quote_text(glob.escape(str(path))))
-        found: Any = relation.query(view, facts)
-        return found.fetchall()[0]
+        written: Any = relation.query(view, _ROWS_AND_INFINITY.format(file=quote_text(glob.escape(str(path)))))
+        return written.fetchall()[0]
     except duckdb.InvalidInputException as error:
         if found := re.search(rf"{_TOO_LONG} (\d+)", str(error)):
             raise BarcaError(

@@ -45,11 +45,10 @@ def _pieces(relation: duckdb.DuckDBPyRelation, columns: Sequence[pa.Field]) -> I
     except (OSError, pa.ArrowInvalid) as error:
         # Once a query has begun to give rows, Arrow passes on only the text of its error.
         kind, found, _ = str(error).partition(" Error: ")
-        if found:
-            raise getattr(duckdb, f"{kind.title().replace(' ', '').replace('Io', 'IO')}Exception", duckdb.Error)(
-                str(error)
-            ) from None
-        raise
+        if not found:
+            raise
+        class_name = kind.title().replace(" ", "").replace("Io", "IO") + "Exception"
+        raise getattr(duckdb, class_name, duckdb.Error)(str(error)) from None
 
 
 def _check_digits(column: str, array: pa.Array) -> None:
@@ -75,14 +74,17 @@ def check(table: Incoming) -> pa.Schema:
         raise InexactError(f"column number {schema.names.index('') + 1} has the empty name ''")
     if not is_own and (column := limits.endless_column(table)) is not None:
         raise InexactError(f"column {column!r} holds the first or last possible timestamp, which it takes for infinity")
-    # DuckDB 1 drops the nanoseconds of a zoned time. Converting such a column first shows whether it has any.
-    if not duckdb_types.has_zoned_nanoseconds():
-        zoned = [
-            i for i in columns if any(map(duckdb_types.is_zoned_in_nanoseconds, fields.walk(table.schema.field(i))))
-        ]
-        for _ in table.stream(zoned, _wire(fields.select(table.schema, zoned))) if zoned else ():
+    # Converting such columns now refuses those that really have nanoseconds, before any query begins.
+    if zoned := [position for position in columns if _may_lose_nanoseconds(table.schema.field(position))]:
+        for _ in table.stream(zoned, _scanned_schema(fields.select(table.schema, zoned))):
             pass
     return schema
+
+
+def _may_lose_nanoseconds(column: pa.Field) -> bool:
+    """DuckDB 1 drops those of a zoned time."""
+    is_zoned = any(map(duckdb_types.is_zoned_in_nanoseconds, fields.walk(column)))
+    return is_zoned and not duckdb_types.has_zoned_nanoseconds()
 
 
 def _fold(name: str) -> str:
@@ -109,12 +111,10 @@ def projection(schema: pa.Schema) -> list[str]:
 
 def scans_exactly(table: ParquetTable, files: int) -> bool:
     """Whether `projection` can make DuckDB's own scan of that many files like this one right."""
-    parts = [part for field in table.schema for part in fields.walk(field)]
-    if any(types.is_interval(part.type) for part in parts) and not table.has_stored_types:
+    has_intervals = any(types.is_interval(part.type) for field in table.schema for part in fields.walk(field))
+    if has_intervals and not table.has_stored_types:
         return False
-    # `check` would have to read all of the files.
-    is_unchecked = files > 1 and any(map(duckdb_types.is_zoned_in_nanoseconds, parts))
-    return duckdb_types.has_zoned_nanoseconds() or not is_unchecked
+    return files == 1 or not any(map(_may_lose_nanoseconds, table.schema))  # `check` reads only the first file.
 
 
 def stream(table: Incoming) -> duckdb.DuckDBPyRelation:
@@ -127,7 +127,9 @@ def stream(table: Incoming) -> duckdb.DuckDBPyRelation:
 class _Rereadable:
     def __init__(self, table: Incoming, schema: pa.Schema) -> None:
         self.table, self.stored = table, stored_schema(schema)
-        self.schema = pa.schema(field.with_name(f"c{position}") for position, field in enumerate(_wire(schema)))
+        self.schema = pa.schema(
+            field.with_name(f"c{position}") for position, field in enumerate(_scanned_schema(schema))
+        )
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         pieces = self.table.stream(fields.visible(self.table.schema), self.stored)
@@ -141,7 +143,7 @@ def _unsliced(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
 
 
-def _wire(schema: pa.Schema) -> pa.Schema:
+def _scanned_schema(schema: pa.Schema) -> pa.Schema:
     """The types in which DuckDB gets from Arrow what it would get from the parquet file."""
 
     def as_scanned(field: pa.Field) -> pa.Field:
@@ -149,13 +151,13 @@ def _wire(schema: pa.Schema) -> pa.Schema:
             return field
         kind = stored_field(field).type
         kind = kind.storage_type if fields.extension_name(kind) else kind
-        if types.is_dictionary(kind) or fields.is_text(kind):
-            kind = kind if fields.is_text(kind) else pa.large_string()
+        if types.is_dictionary(kind):
+            kind = pa.large_string()
         elif types.is_duration(kind):
             kind = pa.int64()
         elif types.is_fixed_size_list(kind):
             kind = pa.large_list(kind.value_field)
-        elif not fields.is_bytes(kind):
+        elif not (fields.is_text(kind) or fields.is_bytes(kind)):
             kind = duckdb_types.nearest(kind)
         return pa.field(field.name, kind, field.nullable)
 
@@ -165,16 +167,12 @@ def _wire(schema: pa.Schema) -> pa.Schema:
 def unite(relations: Sequence[duckdb.DuckDBPyRelation], schema: pa.Schema) -> duckdb.DuckDBPyRelation:
     """Relations one after another, each with all of the schema's columns."""
 
+    def as_column(sql: str, field: pa.Field) -> str:
+        typed = sql if types.is_null(field.type) else f"CAST({sql} AS {duckdb_types.sql_type(field)})"
+        return f"{typed} AS {quote_name(field.name)}"
+
     def widen(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
         own = {name: f"#{position + 1}" for position, name in enumerate(relation.columns)}
-        values = [
-            own.get(f.name, "NULL")
-            if types.is_null(f.type)
-            else f"CAST({own.get(f.name, 'NULL')} AS {duckdb_types.sql_type(f)})"
-            for f in schema
-        ]
-        return relation.project(
-            ", ".join(f"{sql} AS {quote_name(name)}" for sql, name in zip(values, schema.names, strict=True))
-        )
+        return relation.project(", ".join(as_column(own.get(field.name, "NULL"), field) for field in schema))
 
     return union_all([widen(relation) for relation in relations])

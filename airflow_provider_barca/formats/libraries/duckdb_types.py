@@ -11,7 +11,7 @@ from pyarrow import types
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
-from airflow_provider_barca.formats.arrow.convert import MICROSECONDS_A_DAY
+from airflow_provider_barca.formats.arrow.convert import UNITS_A_DAY
 from airflow_provider_barca.formats.duckdb_session import quote_name, quote_text
 
 _SAME = {
@@ -39,6 +39,7 @@ _SAME = {
     "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC"),
     "TIMESTAMPTZ_NS": pa.timestamp("ns", "UTC"),
 }
+# Arrow has no type that means just these, so a mark on the field names them.
 _MARKED = {
     **dict.fromkeys(fields.WIDE_INTEGERS, fields.WIDE_INTEGER),
     "TIMESTAMP_S": pa.timestamp("s"),
@@ -49,7 +50,6 @@ _MARKED = {
     "GEOMETRY": pa.string(),
 }
 _EXPORTED_AS_TEXT = ("UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "GEOMETRY")
-_A_DAY = {"s": 86_400, "ms": 86_400_000, "us": MICROSECONDS_A_DAY, "ns": MICROSECONDS_A_DAY * 1000}
 
 
 def arrow_field(column: str, name: str, kind: Any) -> pa.Field:
@@ -130,7 +130,7 @@ def is_zoned_in_nanoseconds(field: pa.Field) -> bool:
 
 @cache
 def has_zoned_nanoseconds() -> bool:
-    import duckdb
+    import duckdb  # The parquet writer uses this module too, for tables that never meet DuckDB.
 
     return not duckdb.__version__.startswith("1.")
 
@@ -193,9 +193,10 @@ def restored(sql: str, field: pa.Field) -> str:
 
 def _interval(sql: str, unit: str, column: str) -> str:
     """Whole days and the rest, as DuckDB gives the difference of two timestamps."""
-    rest = f"({sql} % {_A_DAY[unit]})"
-    micros = f"{rest} // 1000" if unit == "ns" else f"{rest} * {MICROSECONDS_A_DAY // _A_DAY[unit]}"
-    interval = f"to_days(CAST({sql} // {_A_DAY[unit]} AS INTEGER)) + to_microseconds({micros})"
+    day = UNITS_A_DAY[unit]
+    rest = f"({sql} % {day})"
+    micros = f"{rest} // 1000" if unit == "ns" else f"{rest} * {UNITS_A_DAY['us'] // day}"
+    interval = f"to_days(CAST({sql} // {day} AS INTEGER)) + to_microseconds({micros})"
     if unit != "ns":
         return interval
     message = f"barca: column {column!r} has nanoseconds, which an INTERVAL cannot hold. Round it in the upstream step."
@@ -211,7 +212,11 @@ def _each_leaf(
     make_tuples: bool = False,
     depth: int = 0,
 ) -> str:
-    """SQL that applies `change` to the simple values at any depth of `sql`. It is `sql` itself if none changes."""
+    """
+    SQL that applies `change` to the simple values at any depth of `sql`. It is `sql` itself if none changes.
+
+    A tuple is stored as a struct. `has_tuples` says that `sql` still has them, and `make_tuples` brings them back.
+    """
     kind, item = field.type, f"item{depth}"
 
     def inner(sql: str, child: pa.Field) -> str:

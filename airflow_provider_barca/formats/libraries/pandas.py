@@ -30,7 +30,9 @@ def outgoing(frame: pd.DataFrame) -> Outgoing:
         levels = _index_columns(frame, names)
     named = [level for level in levels if not fields.mark(level[0], "hidden")]
     columns = [*named, *columns, *(level for level in levels if fields.mark(level[0], "hidden"))]
-    schema = fields.marked(pa.schema(field for field, _ in columns), pandas=json.dumps(_layout(frame), default=_number))
+    schema = fields.marked(
+        pa.schema(field for field, _ in columns), pandas=json.dumps(_layout(frame), default=np.generic.item)
+    )
     if not columns:
         return Outgoing(schema, [without_columns(len(frame))])
     return Outgoing(schema, [pa.Table.from_arrays([array for _, array in columns], schema=schema)])
@@ -44,10 +46,6 @@ def _name(label: object) -> str:
     return name
 
 
-def _number(value: np.generic) -> object:
-    return value.item()
-
-
 def _index_columns(frame: pd.DataFrame, names: list[str]) -> list[pandas_columns.Column]:
     index, columns = frame.index, []
     if isinstance(index, pd.RangeIndex) and index.name is None:
@@ -57,7 +55,7 @@ def _index_columns(frame: pd.DataFrame, names: list[str]) -> list[pandas_columns
         is_copy = names.count(name) == 1 and values.equals(pd.Index(frame.iloc[:, names.index(name)]))
         is_hidden = label is None or is_copy
         field, array = pandas_columns.to_arrow(f"__index_level_{level}__" if is_hidden else name, values)
-        field = fields.marked(field, index=json.dumps([level, label], default=_number))
+        field = fields.marked(field, index=json.dumps([level, label], default=np.generic.item))
         columns.append((fields.marked(field, hidden="1") if is_hidden else field, array))
     return columns
 

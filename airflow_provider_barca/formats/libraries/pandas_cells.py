@@ -19,6 +19,8 @@ from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.convert import list_offsets
 from airflow_provider_barca.formats.faults import InexactError
 
+NO_PYTHON_VALUE = (InexactError, OverflowError, ValueError)
+
 _MAX_DEPTH = 30
 _NONE = type(None)
 _SIMPLE = {
@@ -54,7 +56,8 @@ def to_arrow(name: str, cells: list[Any], depth: int = 0, found: set[type] | Non
     present = [cell for cell in cells if cell is not None] if _NONE in found else cells
     mask = pa.array([cell is None for cell in cells]) if _NONE in found else None
     if depth > 3 and kind in (list, dict) and len(set(map(id, present))) * 1000 < len(present):
-        raise InexactError("contains itself")  # or so few objects so often that it would multiply at each level
+        # The same few objects, a thousand times each: following them would multiply the cells at each level.
+        raise InexactError("contains itself")
     if kind in (list, tuple, np.ndarray):
         return _lists(name, cells, present, mask, depth)
     if kind is dict:
@@ -82,9 +85,8 @@ def _lists(name: str, cells: list[Any], present: list[Any], mask: Any, depth: in
             raise InexactError("holds arrays that are not all flat, of one plain dtype")
         style = present[0].dtype.name
     if style in ("list", "tuple", "object"):
-        item, values = to_arrow(
-            "item", reduce(iadd, map(list, present) if style == "object" else present, []), depth + 1
-        )
+        flat: list[Any] = reduce(iadd, map(list, present) if style == "object" else present, [])
+        item, values = to_arrow("item", flat, depth + 1)
     else:
         values = pa.array(np.concatenate(present))
         item = pa.field("item", values.type)
@@ -116,41 +118,35 @@ def _times(name: str, cells: list[Any], present: list[Any]) -> tuple[pa.Field, p
     if any(cell.tzinfo != first.tzinfo for cell in present) or (type(first) is dt.time and first.tzinfo):
         raise InexactError("holds times in several zones, or with and without one")
     if first.tzinfo is None and any(cell.fold for cell in present):
-        raise InexactError("holds a time that is marked as the second of its kind, and has no zone")
+        raise InexactError("holds a time with fold=1 and no zone")
     if type(first) is pd.Timestamp:
         array = pa.array(pd.array(cells))
         return fields.marked(pa.field(name, array.type), cells="Timestamp"), array
     array = pa.array(cells)
-    if first.tzinfo and [cell and cell.isoformat() for cell in array.to_pylist()] != [
-        c and c.isoformat() for c in cells
-    ]:
+    if first.tzinfo and any(
+        ours.isoformat() != theirs.isoformat() for ours, theirs in zip(array.to_pylist(), cells, strict=True) if ours
+    ):
         raise InexactError(f"holds times that the zone {array.type.tz} would change")
     return pa.field(name, array.type), array
 
 
 def from_arrow(field: pa.Field, array: pa.Array) -> list[Any]:
-    """The values as Python objects. An `InexactError` means that Python has none that hold them."""
+    """The values as Python objects. Raises one of `NO_PYTHON_VALUE` where Python has none that hold them."""
     kind, style = array.type, fields.mark(field, "cells")
     if style == "Timestamp":
         return [None if cell is pd.NaT else cell for cell in array.to_pandas()]
     if fields.mark(field, "type") in fields.WIDE_INTEGERS:
         return [None if cell is None else int(cell) for cell in array.to_pylist()]
-    if not any(map(_needs_care, fields.walk(field))):
-        try:
-            return array.to_pylist()
-        except (OverflowError, ValueError) as error:
-            raise InexactError(str(error)) from error
+    if not any(map(_differs_from_pylist, fields.walk(field))):
+        return array.to_pylist()
     if types.is_time64(kind):
-        try:
-            return array.cast(pa.time64("us")).to_pylist()
-        except pa.ArrowInvalid as error:
-            raise InexactError(str(error)) from error
+        return array.cast(pa.time64("us")).to_pylist()
     if fields.extension_name(kind):
         return from_arrow(field.with_type(kind.storage_type), array.storage)
     return _nested_from_arrow(field, array, style)
 
 
-def _needs_care(field: pa.Field) -> bool:
+def _differs_from_pylist(field: pa.Field) -> bool:
     is_marked = fields.mark(field, "cells") or fields.mark(field, "type") in fields.WIDE_INTEGERS
     return bool(is_marked) or field.type == pa.time64("ns") or types.is_map(field.type)
 

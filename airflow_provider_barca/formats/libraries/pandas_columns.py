@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 from contextlib import suppress
 from itertools import chain
@@ -67,10 +66,10 @@ def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
             described = {"dtype": "pendulum"}
         elif array.type.to_pandas_dtype() != dtype:
             raise InexactError(f"has the time zone {dtype.tz!r}, which has no name")
-    elif isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
-        array = (
-            _floats_to_arrow(values.to_numpy()) if dtype.kind == "f" else pa.array(values.to_numpy(), from_pandas=True)
-        )
+    elif isinstance(dtype, np.dtype) and dtype.kind == "f":
+        array = _floats_to_arrow(values.to_numpy())
+    elif isinstance(dtype, np.dtype) and dtype.kind in "biumM":
+        array = pa.array(values.to_numpy(), from_pandas=True)
     else:
         raise InexactError(f"has the dtype {dtype}")
     return pa.field(name, array.type), array, described
@@ -88,7 +87,7 @@ def _floats_to_arrow(values: np.ndarray) -> pa.Array:
 def _objects_to_arrow(name: str, cells: list[Any]) -> tuple[pa.Field, Any, dict[str, Any]]:
     """A column may use one of pandas' four missing values, and the mark says which."""
     kinds = set(map(type, cells))
-    used = [name for name, missing in _MISSING.items() if type(missing) in kinds]
+    used = [label for label, missing in _MISSING.items() if type(missing) in kinds]
     if "nan" in used and not all(cell != cell for cell in cells if type(cell) is float):
         used.remove("nan")  # it is a column of floats
     if len(used) > 1:
@@ -115,6 +114,7 @@ def _categorical(name: str, values: pd.Categorical) -> tuple[pa.Field, Any, dict
         if label_field.metadata:
             described["categories"] = pack(categories)
     is_used = np.bincount(values.codes.astype("int64") + 1, minlength=len(categories) + 1)[1:].all()
+    # A CSV holds only the values, so it can take a categorical only if sorting them gives the categories back.
     described["inferable"] = bool(is_used and categories.is_monotonic_increasing and "categories" not in described)
     codes = pa.array(values.codes, mask=values.codes < 0)
     array = pa.DictionaryArray.from_arrays(codes, labels, ordered=bool(values.ordered), safe=False)
@@ -160,7 +160,9 @@ def from_arrow(field: pa.Field, column: pa.ChunkedArray, *, is_owned: bool = Fal
     if dtype and dtype.startswith("period["):
         return _periods_from_labels(field.name, column, dtype)
     if dtype == "pendulum":
-        return _times(column, is_owned).tz_convert(importlib.import_module("pendulum").timezone(kind.tz))
+        import pendulum
+
+        return _times(column, is_owned).tz_convert(pendulum.timezone(kind.tz))
     if dtype == "sparse":
         return pd.arrays.SparseArray(_numbers(column, is_owned), fill_value=described["fill"])
     if types.is_dictionary(kind) and not types.is_nested(kind.value_type):
@@ -248,9 +250,8 @@ def _categorical_from_arrow(column: pa.ChunkedArray, described: dict[str, Any]) 
     kind = column.type
     chunks = column.chunks or [pa.nulls(0, kind)]
     labels = chunks[0].dictionary
-    if not all(chunk.dictionary.equals(labels) for chunk in chunks[1:]) or len(labels.drop_null().unique()) < len(
-        labels
-    ):
+    is_shared = all(chunk.dictionary.equals(labels) for chunk in chunks[1:])
+    if not is_shared or len(labels.drop_null().unique()) < len(labels):
         labels = pa.chunked_array([chunk.dictionary for chunk in chunks]).drop_null().unique()
         wide = pa.field("", pa.dictionary(pa.int32(), kind.value_type))
         chunks = convert_column(column, fields.with_categories(wide, labels)).chunks
@@ -268,14 +269,11 @@ def _categorical_from_arrow(column: pa.ChunkedArray, described: dict[str, Any]) 
 
 
 def _objects(field: pa.Field, column: pa.ChunkedArray, missing: object) -> Any:
-    if types.is_date32(field.type) and missing is None:
-        try:
-            return column.to_pandas().to_numpy(copy=True)  # which makes one object for each distinct date
-        except (ValueError, OverflowError):
-            return pd.arrays.ArrowExtensionArray(column)
     try:
+        if types.is_date32(field.type) and missing is None:
+            return column.to_pandas().to_numpy(copy=True)  # which makes one object for each distinct date
         pieces = [pandas_cells.from_arrow(field, chunk) for chunk in column.chunks]
-    except InexactError:
+    except pandas_cells.NO_PYTHON_VALUE:
         return pd.arrays.ArrowExtensionArray(column)
     values = np.fromiter(chain.from_iterable(pieces), object, len(column))
     if missing is not None and column.null_count:
