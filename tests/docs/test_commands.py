@@ -58,12 +58,18 @@ def airflow(words):
 
 
 @pytest.fixture
-def orders(airflow_db, home, monkeypatch):
-    """The Dag of Steps is in the Dags folder."""
+def save_dag(airflow_db, home, monkeypatch):
+    """Puts the Dag of that name, from that page, in the Dags folder."""
     monkeypatch.setenv("AIRFLOW__BARCA__STORE", str(home / "store"))
-    (file := Path(os.environ["AIRFLOW_HOME"], "dags/orders.py")).write_text(python_block("steps", "def orders").text)
-    yield
-    file.unlink()
+    files = []
+
+    def save(page, name):
+        files.append(Path(os.environ["AIRFLOW_HOME"], f"dags/{name}.py"))
+        files[-1].write_text(python_block(page, f"def {name}").text)
+
+    yield save
+    for file in files:
+        file.unlink()
 
 
 @pytest.fixture
@@ -85,13 +91,22 @@ def sales(local, home, deliver):
 
 
 @runs("airflow", page="getting-started")
-def test_a_first_dag(commands, orders):
-    *_, shown = map(airflow, commands)
-    assert (shown["dataset"], shown["final_output"]["_barca_artifact"]["rows"]) == ("orders.totals", 2)
+def test_getting_started(commands, save_dag, deliver, home):
+    save_dag("getting-started", "first"), save_dag("README", "shop")
+    (csv,) = (block for block in blocks_in("text") if block.page == "getting-started")
+    deliver("deliveries/north/2024-01-31.csv", csv.text)
+    _, _, best_sellers, total, _, totals = map(airflow, commands)
+    assert (best_sellers["dataset"], total, totals["dataset"]) == (
+        "first.best_sellers",
+        [{"sum(amount)": 12}],
+        "shop.totals",
+    )
+    assert pl.read_parquet(home / "exports/totals/ds=2024-01-31/store=north/part-0.parquet").rows() == [("tea", 5)]
 
 
 @runs("airflow", page="local-work")
-def test_testing_steps(commands, orders, monkeypatch):
+def test_testing_steps(commands, save_dag, monkeypatch):
+    save_dag("steps", "orders")
     monkeypatch.setenv("AIRFLOW_TEST_MODE", "True")  # The command sets it too, but would not unset it.
     *_, shown = map(airflow, commands)
     assert (shown["dataset"], shown["final_output"]["_barca_artifact"]["rows"]) == ("orders.split.good", 2)

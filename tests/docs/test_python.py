@@ -65,6 +65,12 @@ def test_the_imports_are_all_needed(example, home):
     assert [name for name in execute(example, home) if name not in fragments and not name.startswith("__")] == []
 
 
+@runs("getting-started", "def first")
+def test_a_first_dag(example, local, home):
+    local.run(dags_in(example, home)["first"]).succeeded()
+    assert get("best_sellers", pl.DataFrame).rows() == [("jam", 7), ("tea", 5)]
+
+
 @runs("steps", "def orders")
 def test_steps(example, local, home):
     local.run(dags_in(example, home)["orders"]).succeeded()
