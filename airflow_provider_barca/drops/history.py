@@ -137,5 +137,5 @@ class History:
         return BarcaError(
             f"No FileDrop named {self.asset.removeprefix(PREFIX)!r} has been watched yet"
             + (f"; those that have are {', '.join(known)}. " if known else ". ")
-            + "A drop is watched once a Dag that is scheduled on it is unpaused, and a triggerer runs."
+            + "A drop is watched once a triggerer runs, and a Dag that is scheduled on it is unpaused and parsed again."
         )
