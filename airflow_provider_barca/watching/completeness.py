@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from airflow_provider_barca.errors import MissingObjectError
+from airflow_provider_barca.watching.ages import claimed_age, proven_age
 from airflow_provider_barca.watching.listing import Listing, Sighting
 
 WATCHED_SECONDS = 2.0
 """
-This much of `settle` is always seen at first hand, since a file server's clock may be behind ours.
+Unless a file's age is proven, this much of `settle` is seen at first hand: a file server's clock may be behind ours.
 The file's own time vouches for the rest, so that a restart or a new check does not begin a long wait again.
 """
 
@@ -42,22 +42,19 @@ def is_parquet(key: str) -> bool:
 
 def _why_unsettled(listing: Listing, sighting: Sighting, settle: float) -> Incomplete | None:
     settled_at = sighting.since + settle
+    if sighting.until >= settled_at:
+        return None
+    # As of the last sighting, so that a change since then cannot pass for the version that was seen.
+    if proven_age(listing.objects, sighting.info) - (time.monotonic() - sighting.until) >= settle:
+        return None
     if settle > WATCHED_SECONDS:
-        by_its_own_time = time.monotonic() + settle - _age(listing, sighting)
+        by_its_own_time = time.monotonic() + settle - claimed_age(listing.objects, sighting.info)
         settled_at = min(settled_at, max(by_its_own_time, sighting.since + WATCHED_SECONDS))
     if listing.objects.is_local and sighting.until < settled_at <= time.monotonic():
         listing.recheck(sighting.info.key)
     if sighting.until >= settled_at:
         return None
     return Incomplete(f"has not yet stood still for {settle:g} s", settled_at)
-
-
-def _age(listing: Listing, sighting: Sighting) -> float:
-    if not listing.objects.is_local:
-        return time.time() - sighting.info.modified
-    with suppress(OSError):  # ctime, because a writer can set mtime to anything.
-        return time.time() - os.stat(listing.objects.locate(sighting.info.key)).st_ctime
-    return 0
 
 
 def _has_footer(listing: Listing, sighting: Sighting) -> bool:

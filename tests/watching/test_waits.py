@@ -8,7 +8,7 @@ import pytest
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.watching import completeness
+from airflow_provider_barca.watching import ages, completeness
 from airflow_provider_barca.watching.listing import Listing
 from airflow_provider_barca.watching.partitions import PartitionWait
 from airflow_provider_barca.watching.waits import FileWait
@@ -71,6 +71,71 @@ def test_a_long_settle_counts_the_time_before_the_first_look(tmp_path, monkeypat
     assert check() == "a has not yet stood still for 600 s"
     monkeypatch.setattr(time, "time", lambda clock=time.time: clock() + 601)
     assert check() is None
+
+
+@pytest.fixture
+def later(tmp_path, monkeypatch):
+    """Sets the clock forward, with `tmp_path` on a disk of this host's own."""
+    monkeypatch.setattr(ages, "_own_devices", lambda second: {tmp_path.stat().st_dev})
+    return lambda seconds: monkeypatch.setattr(time, "time", lambda clock=time.time: clock() + seconds)
+
+
+def test_an_old_file_is_taken_at_once_only_from_this_hosts_own_disk(tmp_path, later, monkeypatch):
+    put(str(tmp_path), "ds=1/a")
+    os.utime(tmp_path / "ds=1/a", (0, 0))
+
+    def first_looks():
+        waits = FileWait(f"{tmp_path}/*/*", 1, None, 60), PartitionWait(str(tmp_path), [("ds", [1])], None, 60)
+        return {looker(wait)() for wait in waits}
+
+    assert first_looks() == {"ds=1/a has not yet stood still for 60 s"}
+    later(62)
+    assert first_looks() == {None}
+    monkeypatch.setattr(ages, "_own_devices", lambda second: set())
+    assert first_looks() == {"ds=1/a has not yet stood still for 60 s"}
+
+
+def test_a_file_that_one_long_write_may_still_be_filling_is_watched(tmp_path, later):
+    with (tmp_path / "a").open("wb") as file:
+        file.truncate(500 << 20)
+    later(100)
+    assert "stood still" in looker(FileWait(f"{tmp_path}/*", 1, None, 2))()
+    later(404)
+    assert looker(FileWait(f"{tmp_path}/*", 1, None, 2))() is None
+
+
+@pytest.mark.parametrize("bring", [os.rename, os.symlink])
+@pytest.mark.parametrize("name", ["k=1", "k=1/a"])
+def test_a_file_is_no_older_than_its_coming(tmp_path, later, bring, name):
+    put(str(tmp_path), "staged/k=1/a")
+    (target := tmp_path / "out/ds=1" / name).parent.mkdir(parents=True)
+    time.sleep(0.05)
+    bring(tmp_path / "staged" / name, target)
+    later(100)
+    objects = open_objects(str(tmp_path / "out"))
+    assert ages.proven_age(objects, objects.stat("ds=1/k=1/a")) <= time.time() - target.lstat().st_ctime - 1
+
+
+def test_an_age_does_not_vouch_for_an_earlier_version(tmp_path, later):
+    (tmp_path / "a").write_text("x")
+    wait, listing = FileWait(f"{tmp_path}/*", 1, None, 60), Listing(str(tmp_path))
+    changed = listing.refresh([wait.pattern])
+    (tmp_path / "a").write_text("xx")
+    later(100)
+    listing.files["a"].since -= 100
+    listing.files["a"].until -= 100
+    assert "stood still" in wait.report(listing, changed).missing
+
+
+def test_only_file_systems_that_this_host_stamps_are_trusted():
+    mounts = """\
+34 2 254:0 / / rw,relatime shared:1 - ext4 /dev/vda rw
+35 34 0:31 / /mnt/a\\040-\\040ext4 rw - nfs4 files:/in rw
+36 34 0:32 / /mnt/bucket rw - fuse.s3fs ext4 rw
+37 34 0:33 / /mnt/host rw - virtiofs share rw
+38 34 0:34 / /dev/shm rw - tmpfs tmpfs rw
+"""
+    assert ages.devices_in(mounts) == {os.makedev(254, 0), os.makedev(0, 34)}
 
 
 def test_an_s3_object_is_complete_once_listed(s3_url):
