@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -64,12 +64,7 @@ def read_access(conn_id: str | None) -> Access:
 
 def _find_connection(conn_id: str | None) -> Any:
     # Tasks and triggers ask their supervisor. A command or a notebook has none, and must read the database itself.
-    if has_supervisor():
-        find = Connection.get
-    else:
-        from airflow.models.connection import Connection as StoredConnection
-
-        find = StoredConnection.get_connection_from_secrets
+    find = Connection.get if has_supervisor() else _stored_connection
     try:
         return find(conn_id or DEFAULT_CONN_ID)
     except AirflowNotFoundException:
@@ -81,6 +76,18 @@ def _find_connection(conn_id: str | None) -> Any:
         f"There is no Airflow connection {conn_id!r}. Add it with `airflow connections add {conn_id} --conn-type aws`, "
         "or correct the name before the @ in the S3 URL (for the store, that is `[barca] store`)."
     )
+
+
+def _stored_connection(conn_id: str) -> Any:
+    from airflow.models.connection import Connection as StoredConnection
+    from airflow.secrets.environment_variables import EnvironmentVariablesBackend
+
+    # Making a `StoredConnection` loads all of Airflow's models. Only a secrets backend outranks the environment.
+    text = (EnvironmentVariablesBackend().get_conn_value(conn_id) or "").strip()
+    if text and not conf.get("secrets", "backend", fallback=None):
+        with suppress(Exception):  # What cannot be read is left to Airflow's own search.
+            return Connection.from_json(text, conn_id) if text.startswith("{") else Connection.from_uri(text, conn_id)
+    return StoredConnection.get_connection_from_secrets(conn_id)
 
 
 def _identity(settings: AwsConnectionWrapper, origin: str) -> tuple[str | None, Callable[[], Credentials]]:

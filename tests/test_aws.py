@@ -1,10 +1,13 @@
 """Each setting of an Airflow connection, as it shows in the requests that S3 receives."""
 
 import io
+import json
 import os
 import ssl
 import subprocess
+import sys
 from datetime import timedelta
+from urllib.parse import quote
 
 import botocore.credentials
 import duckdb
@@ -70,6 +73,32 @@ def test_the_connection_outranks_the_environment(proxied_url, s3_proxy, s3_serve
     for request in s3_proxy.requests:
         assert f"Credential={ACCESS_KEY}/" in request.headers["authorization"]
         assert "/eu-west-1/s3/" in request.headers["authorization"]
+
+
+@pytest.mark.parametrize("form", ["json", "uri"])
+def test_a_connection_in_the_environment_loads_none_of_airflows_models(s3_server, form):
+    uri = f"aws://{ACCESS_KEY}:a%2Fsecret@/?region_name=eu-west-1&endpoint_url={quote(s3_server.endpoint, safe='')}"
+    fields = s3_server.connection(region_name="eu-west-1") | {"password": "a/secret"}
+    script = """
+import sys
+from airflow_provider_barca.aws import read_access
+access = read_access("light")
+print(access.region, access.endpoint, access.credentials().secret_key, "airflow.models.dagrun" in sys.modules)
+"""
+    env = os.environ | {"AIRFLOW_CONN_LIGHT": uri if form == "uri" else json.dumps(fields)}
+    output = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert output.splitlines()[-1] == f"eu-west-1 {s3_server.endpoint} a/secret False"
+
+
+def test_a_secrets_backend_outranks_the_environment(s3_server, tmp_path):
+    (tmp_path / "all.json").write_text(json.dumps({"both": s3_server.connection(region_name="eu-west-1")}))
+    backend = {
+        "AIRFLOW__SECRETS__BACKEND": "airflow.secrets.local_filesystem.LocalFilesystemBackend",
+        "AIRFLOW__SECRETS__BACKEND_KWARGS": json.dumps({"connections_file_path": str(tmp_path / "all.json")}),
+    }
+    script = "from airflow_provider_barca.aws import read_access; print(read_access('both').region)"
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | s3_server.env("both") | backend)
+    assert output.split()[-1] == b"eu-west-1"
 
 
 def test_two_connections_to_one_bucket_keep_their_own_credentials(proxied_url, s3_proxy):

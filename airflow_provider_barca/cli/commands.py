@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 from argparse import Namespace
 from functools import partial
@@ -15,6 +17,9 @@ JSON = Arg(("--json",), action="store_true", help="Print JSON, as in a pipe")
 
 
 def _run(name: str, args: Namespace) -> None:
+    # Airflow's modules are no garbage, yet Python would search them as each import adds more, and again as it exits.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     import_module(f"{__package__}.console").data_stream()  # Before the command's imports, which may log.
     import_module(f"{__package__}.{name}").run(args)
 
