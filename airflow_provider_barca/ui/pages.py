@@ -13,7 +13,7 @@ from airflow_provider_barca.store.entries import Entry
 from airflow_provider_barca.store.integrity import check_size
 from airflow_provider_barca.store.partitions import make_partition, partition_id
 from airflow_provider_barca.stores import open_catalog, open_store
-from airflow_provider_barca.ui.profile import Profile, profile
+from airflow_provider_barca.ui.profile import Profile, remembered_profile
 from airflow_provider_barca.ui.pushed import Item, pushed_by, with_members
 from airflow_provider_barca.versions import Version, newest_versions
 
@@ -97,7 +97,7 @@ def _showing(items: list[Item], position: int) -> Page:
         if not item.is_vouched_for:
             page.notice = "The store's catalog does not have this reference, so its content is not shown."
         elif has_rows(artifact):
-            page.profile = profile(artifact)
+            page.profile = remembered_profile(artifact)
         elif artifact.format == "json":
             page.text = first_text(artifact, _SHOWN_JSON_BYTES)
         elif artifact.format == "pickle":

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from airflow_provider_barca import settings
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.preview import cell_text, first_rows
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.records import encode_record
+from airflow_provider_barca.stores import open_store
 
 SAMPLE_ROWS, SHOWN_ROWS, SHOWN_COLUMNS = 10_000, 10, 100
 _BINS, _TOP_VALUES, _CELL_WIDTH = 24, 3, 80
@@ -40,6 +44,16 @@ class Profile:
     @property
     def shown_rows(self) -> int:
         return min(self.sampled_rows, SHOWN_ROWS)
+
+
+def remembered_profile(artifact: Artifact) -> Profile:
+    """Of an artifact in the configured store. Its bytes never change; the caller sees that it is still there."""
+    return _profile_of(settings.store_url(), encode_record(artifact.reference()))
+
+
+@lru_cache(maxsize=64)
+def _profile_of(store_url: str, record: bytes) -> Profile:
+    return profile(Artifact.parse(record, open_store(store_url)))
 
 
 def profile(artifact: Artifact) -> Profile:

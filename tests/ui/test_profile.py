@@ -3,10 +3,11 @@ import decimal
 
 import pyarrow as pa
 
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.stores import open_catalog, open_store
 from airflow_provider_barca.ui.charts import percent
+from airflow_provider_barca.ui.pages import dataset_page
 from airflow_provider_barca.ui.profile import profile
-from tests.store.results import label
+from tests.store.results import label, record
 
 
 def test_plots_of_awkward_columns(tmp_path):
@@ -36,3 +37,20 @@ def test_plots_of_awkward_columns(tmp_path):
 
 def test_only_none_and_all_round_to_the_ends():
     assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_a_preview_is_read_once_and_a_removed_file_is_still_noticed(proxied_url, s3_proxy, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__BARCA__STORE", proxied_url())
+    catalog = open_catalog("sales.clean")
+
+    def page():
+        return dataset_page("sales.clean", may_read=lambda _: True)
+
+    for value in "ab":
+        artifact = record(catalog, pa.table({"x": [value]}))
+        assert page().profile.columns[0].cells == [value]
+    s3_proxy.requests.clear()
+    assert page().profile.columns[0].cells == ["b"]
+    assert sum(artifact.key in request.path for request in s3_proxy.requests) == 1
+    catalog.objects.delete([artifact.key])
+    assert page().profile is None and "is missing" in page().notice
