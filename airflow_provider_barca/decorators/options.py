@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_provider_barca.cache.options import Cache
@@ -32,7 +32,7 @@ class StepOptions:
     @classmethod
     def split(cls, keywords: Mapping[str, Any]) -> tuple[StepOptions, dict[str, Any]]:
         """Our options among a decorator's keywords, and the rest, which are Airflow's."""
-        names = {option.name for option in fields(cls)}
+        names = cls.__dataclass_fields__
         ours = {name: value for name, value in keywords.items() if name in names}
         for name in ("outputs", "partition_on"):
             if (listed := ours.get(name)) is not None:

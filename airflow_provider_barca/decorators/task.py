@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-import attrs
 from airflow.sdk.bases.decorator import _TaskDecorator
 from airflow.sdk.definitions.xcom_arg import XComArg
 
@@ -96,18 +96,18 @@ class _Step(_TaskDecorator[Any, Any, BarcaOperator]):
     """Assets are declared here rather than by the operator, because a mapped task has no operator yet."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
-        return _declare_assets(self._for_airflow()(*args, **kwargs), [args, kwargs])
+        return _declare_assets(_TaskDecorator.__call__(self._for_airflow(), *args, **kwargs), [args, kwargs])
 
     def _expand(self, expand_input: Any, *, strict: bool) -> XComArg:
-        result = self._for_airflow()._expand(expansion_by_reference(expand_input), strict=strict)
+        result = _TaskDecorator._expand(self._for_airflow(), expansion_by_reference(expand_input), strict=strict)
         return _declare_assets(result, [self.kwargs.get("op_kwargs"), expand_input.value])
 
-    def _for_airflow(self) -> _TaskDecorator[Any, Any, BarcaOperator]:
-        options, keywords = StepOptions.split(self.kwargs)
-        multiple_outputs = bool(keywords.pop("multiple_outputs", self.multiple_outputs) or options.outputs)
-        fields = {field.name: getattr(self, field.name) for field in attrs.fields(_TaskDecorator) if field.init}
-        changes = {"kwargs": {**keywords, "step_options": options}, "multiple_outputs": multiple_outputs}
-        return _TaskDecorator(**{**fields, **changes})
+    def _for_airflow(self) -> _Step:
+        """A copy in which our options are one argument."""
+        step, (options, keywords) = copy.copy(self), StepOptions.split(self.kwargs)
+        step.multiple_outputs = bool(keywords.pop("multiple_outputs", self.multiple_outputs) or options.outputs)
+        step.kwargs = {**keywords, "step_options": options}
+        return step
 
 
 def _declare_assets(result: Any, arguments: Any) -> StepResult:
