@@ -24,8 +24,10 @@ def command(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
     def run_quietly(args: Namespace) -> None:
         with _new_loggers_on_stderr(), redirect_stdout(data_stream()):
             try:
-                run(args)
-                sys.stdout.flush()
+                try:
+                    run(args)
+                finally:
+                    sys.stdout.flush()
             except BarcaError as error:
                 raise SystemExit(f"barca: {error}") from None
             except KeyboardInterrupt:

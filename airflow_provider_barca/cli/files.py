@@ -34,7 +34,7 @@ def run(args: Namespace) -> None:
     if not files:
         print(f"{history.asset} has seen no {'such ' if args.path else ''}file.")
     if any(fate["state"] == "missed" for file in files for fate in file["dags"].values()):
-        print(f"\nTo run what was missed now: airflow barca replay {args.name} --missed")
+        print(f"\nTo run what was missed now: airflow barca replay {history.asset} --missed")
 
 
 def _describe(sighting: Sighting, fates: dict[str, Fate]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from airflow_provider_barca.cli.console import command, parse_partition, wants_json
 from airflow_provider_barca.cli.values import print_references, print_value
 from airflow_provider_barca.lookup import find_artifacts
-from airflow_provider_barca.preview import describe
+from airflow_provider_barca.preview import describe, printable
 
 _LISTED = 20
 
@@ -24,6 +24,6 @@ def run(args: Namespace) -> None:
     else:
         *others, last = artifacts
         print(describe(last))
-        print(f"Stored {last.stored_at:%Y-%m-%d %H:%M:%S} UTC by {last.producer}")
+        print(f"Stored {last.stored_at:%Y-%m-%d %H:%M:%S} UTC by {printable(str(last.producer))}")
         if others:
             print(f"\nWith {len(others):,} more, ending in:", *others[-_LISTED:], sep="\n  ")

@@ -65,14 +65,16 @@ def parse_selector(terms: list[str]) -> Selector:
 def _start(replay: Replay, run_after: dt.datetime) -> str:
     run_id = f"replay__{run_after.isoformat(timespec='microseconds')}"
     try:
-        trigger_dag(
-            replay.dag_id,
-            triggered_by=DagRunTriggeredByType.CLI,
-            triggering_user_name=getuser(),
-            run_id=run_id,
-            run_after=run_after,
-            conf={REPLAYED_EVENTS: replay.events},
-        )
+        with database() as session:
+            trigger_dag(
+                replay.dag_id,
+                triggered_by=DagRunTriggeredByType.CLI,
+                triggering_user_name=getuser(),
+                run_id=run_id,
+                run_after=run_after,
+                conf={REPLAYED_EVENTS: replay.events},
+                session=session,
+            )
     except (AirflowException, ValueError) as error:
         raise BarcaError(
             f"Airflow refused a run of {replay.dag_id} for {replay.subject}: {error}. Only the runs that are listed "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ from airflow_provider_barca.store.partitions import Selector, partition_id, part
 from airflow_provider_barca.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
 from airflow_provider_barca.watchers.ledger import Entry, Ledger, event_id
+
+_REQUESTS_AT_ONCE = 16
 
 
 class Replay(NamedTuple):
@@ -105,7 +108,7 @@ class Planner:
             if self.missed:
                 replayed = set(map(event_id, self._replayed(dag_id, history.asset)))
                 wanted = [each for each in history.missed_by(dag_id, versions) if each.entry.id not in replayed]
-            yield from (Replay(dag_id, version.path, [version.event]) for version in filter(_still_exists, wanted))
+            yield from (Replay(dag_id, version.path, [version.event]) for version in _still_there(wanted))
 
     def _wholes(self, asset: str, entries: list[Entry]) -> Iterator[Replay]:
         for dag_id in self._chosen_dags(asset):
@@ -152,8 +155,12 @@ def _partition(entry: Entry) -> dict[str, Any]:
     return (entry.payload or {})["partition"]
 
 
-def _still_exists(version: Sighting) -> bool:
-    file = version.entry.event["file"]
-    if not (found := open_objects(file["root"]).stat(file["key"])):
-        print(f"{printable(version.path)} has gone, so it is left out.", file=sys.stderr)
-    return found is not None
+def _still_there(versions: list[Sighting]) -> Iterator[Sighting]:
+    files = (version.entry.event["file"] for version in versions)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        found = list(pool.map(lambda file: open_objects(file["root"]).stat(file["key"]), files))
+    for version, info in zip(versions, found, strict=True):
+        if info:
+            yield version
+        else:
+            print(f"{printable(version.path)} has gone, so it is left out.", file=sys.stderr)

@@ -25,7 +25,8 @@ _PART = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'
 _DOTTED_NAME = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
 _DESCRIBING = rb"\b(?i:describe|desc|show|summarize|table)\s+"
 # Through Arrow, these come as raw bytes or counts, or lose their sign or offset. The type may be nested.
-_NOT_IN_ARROW = re.compile(r"\b(UHUGEINT|BIT|BIGNUM|VARINT|INTERVAL|TIME WITH TIME ZONE)($|[,)\[])")
+# A TIME would turn 24:00:00 into 00:00:00.
+_NOT_IN_ARROW = re.compile(r"\b(UHUGEINT|BIT|BIGNUM|VARINT|VARIANT|INTERVAL|TIME WITH TIME ZONE)($|[,)\[])|^TIME$")
 
 
 @command
@@ -84,6 +85,8 @@ def _tables_in(node: Any, own_names: frozenset[str]) -> Iterator[dict[str, Any]]
     elif isinstance(node, dict):
         if node.get("type") == "BASE_TABLE" and (node["schema_name"] or node["table_name"].lower() not in own_names):
             yield node
+        if node.get("type") == "SHOW_REF" and not node["query"]:
+            raise BarcaError("sql opens only the Datasets that a query names. List them with `airflow barca status`.")
         if node.get("type") == "RECURSIVE_CTE_NODE":
             own_names |= {node["cte_name"].lower()}
         for definition in node.get("cte_map", {}).get("map", ()):

@@ -10,6 +10,7 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca import formats
@@ -105,4 +106,6 @@ def _value_of(artifact: Artifact) -> Any:
 def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
+    if isinstance(value, Decimal):
+        return f"{value:f}"  # Not 0E-10.
     return value.isoformat() if isinstance(value, dt.date | dt.time) else str(value)

@@ -91,3 +91,8 @@ def test_logs_stay_out_of_standard_output(sales):
     # Airflow warns of an old option as it is imported, before it looks for any provider's commands.
     noisy = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "DEBUG", "AIRFLOW__WEBSERVER__SECRET_KEY": "an old option"}
     assert "secret_key" in run(sys.executable, "-m", "airflow_provider_barca.cli", **noisy)
+
+
+def test_a_run_id_cannot_steer_the_terminal(put):
+    put("sales.count", 1, run_id="red\x1b[31m")
+    assert "in run red\\x1b[31m" in in_a_terminal("get", "count")

@@ -71,3 +71,12 @@ def test_mistakes_get_one_line(sales, put):
 def test_what_arrow_would_alter_is_given_as_text(kind, text):
     query = f"select '{text}'::{kind} as \"a b\", 1 as n"
     assert in_a_pipe("sql", query) == [{"a b": text, "n": 1}] and text in in_a_terminal("sql", query)
+
+
+def test_values_that_arrow_would_alter_come_as_text():
+    query = "select '24:00:00'::time t, 7::variant v, 0::decimal(18, 10) d"
+    assert in_a_pipe("sql", query) == [{"t": "24:00:00", "v": "7", "d": "0.0000000000"}]
+
+
+def test_show_tables_points_to_status():
+    assert "airflow barca status" in refusal("sql", "show tables")
