@@ -1,8 +1,9 @@
 """The Dags of `benchmarks.interfaces`: each job with barca, and the plain way. A run's conf gives the input."""
 
+import datetime as dt
 import os
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, Asset, PokeReturnValue, get_parsing_context, task
 
 IS_BARCA = "barca" in os.environ["AIRFLOW__CORE__XCOM_BACKEND"].lower()
 ROOT = os.environ["BENCHMARK_ROOT"]
@@ -59,7 +60,8 @@ with DAG("mapping", schedule=None):
     items = step(lambda dag_run: list(range(dag_run.conf["count"])), task_id="items")()
     step(lambda squares: sum(squares), task_id="total")(step(lambda n: n * n, task_id="square").expand(n=items))
 
-with DAG("sensors", schedule=None, max_active_tasks=1):
+
+def add_sensors():
     folder = "files-{{ dag_run.conf.count }}"
     if IS_BARCA:
         from airflow_provider_barca import barca_sensor, sensors
@@ -70,8 +72,6 @@ with DAG("sensors", schedule=None, max_active_tasks=1):
         sensors.BarcaDatasetSensor(task_id="dataset", dataset="steps.count", newer_than="2020-01-01T00:00:00Z")
         barca_sensor(lambda: True, task_id="function")()
     else:
-        import datetime as dt
-
         from airflow.providers.common.sql.sensors.sql import SqlSensor
         from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 
@@ -87,5 +87,28 @@ with DAG("sensors", schedule=None, max_active_tasks=1):
                 FileSensor(task_id=task_id, filepath=f"{ROOT}/{folder}/ds=7/{name}", fs_conn_id="files")
         SqlSensor(task_id="table", conn_id="warehouse", sql="select 1 from sales where ds = 7 limit 1")
         day = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
-        ExternalTaskSensor(task_id="dataset", external_dag_id="mapping", execution_date_fn=lambda _: day)
+        ExternalTaskSensor(task_id="dataset", external_dag_id="steps", execution_date_fn=lambda _: day)
         task.sensor(lambda: True, task_id="function")()
+        task.sensor(lambda: PokeReturnValue(True, True), task_id="pushing", outlets=[Asset("sensors.pushing")])()
+
+
+def add_replayed(count):
+    from airflow_provider_barca import FileDrop
+
+    # The watcher writes the files in its ledger and starts no run.
+    drop = FileDrop(f"{ROOT}/files-{count}/ds=7/*.csv", name=f"files_{count}", existing="ignore")
+    for name, schedule in {"replayed": [drop], "backfilled": "@daily"}.items():
+        with DAG(f"{name}_{count}", schedule=schedule, is_paused_upon_creation=True):
+            step(lambda: None, task_id="nothing")()
+
+
+# Each task parses this file, and must not pay for the imports of the other Dags.
+running = get_parsing_context().dag_id
+if running in (None, "sensors"):
+    with DAG("sensors", schedule=None, max_active_tasks=1):
+        add_sensors()
+if IS_BARCA and not running:
+    add_replayed(100)
+    add_replayed(1000)
+    with DAG("published", schedule=[Asset("supplies")], is_paused_upon_creation=True):
+        step(lambda: None, task_id="nothing")()
