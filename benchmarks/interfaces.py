@@ -252,6 +252,7 @@ class Bench:
             cluster = self.start(side, FOR_MAPPING)
             cluster.kill("triggerer")
             cluster.kill("dag-processor")
+            run(cluster, "mapping", count=1)  # The API server's first task takes seconds.
             return run(cluster, "mapping", count=count)
 
         ours, plain = map(run_alone, self.envs)
