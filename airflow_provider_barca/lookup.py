@@ -13,6 +13,7 @@ from airflow_provider_barca.reading import read_as
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.entries import Entry
+from airflow_provider_barca.store.merged import Found, artifacts_of
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import Selector, partition_id
 from airflow_provider_barca.store.removals import removed_at
@@ -67,7 +68,8 @@ def find_artifacts(
 
 def _of_run(catalog: Catalog, run_id: str, selector: Selector) -> list[Artifact]:
     dataset = catalog.dataset
-    if artifacts := [artifact for artifact in catalog.of_run(run_id) if selector.matches(artifact.partition)]:
+    found = (Found(partition, [each]) for each in catalog.of_run(run_id) for partition in each.stands_for or [{}])
+    if artifacts := artifacts_of(each for each in found if selector.matches(each.partition)):
         first = artifacts[0]
         is_one = first.partition.keys() == {name for name, values in selector.among.items() if len(values) == 1}
         if not is_one and catalog.objects.stat(catalog.thinned_key(Entry.of(first))):

@@ -64,7 +64,7 @@ class BarcaDataset(Asset, _Selectable):
     def take(self, run: Run) -> Batch:
         return yields.for_run(self.name, run)
 
-    def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
+    def placed_origins(self, taken: Batch, run: Run) -> origins.Origins:
         return origins.of_artifacts(taken) if yields.starting_artifacts(self.name, run) else {}
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
@@ -13,8 +14,11 @@ from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.store.store import Store
 
+SUPERSEDED = "superseded"
+"""The key that lists those partitions of a merged result which had a newer result already."""
 
-def event_extra(artifact: Artifact) -> dict[str, Any]:
+
+def event_extra(artifact: Artifact, superseded: Collection[str] = ()) -> dict[str, Any]:
     """It holds no data values."""
     reference = artifact.reference()
     return {
@@ -22,6 +26,7 @@ def event_extra(artifact: Artifact) -> dict[str, Any]:
         **{name: reference[name] for name in ("rows", "schema", "partition")},
         **_place(artifact),
         **{name: reference["producer"][name] for name in ("dag_id", "task_id", "run_id", "map_index")},
+        **({SUPERSEDED: list(superseded)} if superseded else {}),
     }
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.datasets.origins import Origins, placed, shared_origins
 from airflow_provider_barca.datasets.run import Run, agreed
 from airflow_provider_barca.store.artifact import Artifact
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset
 
-    from airflow_provider_barca.batch import Batch
     from airflow_provider_barca.store.partitions import Partition
 
 
@@ -35,9 +36,13 @@ class Input:
         """What this input carries to a step's result: the dimensions on which these agree."""
         return partitions_in(taken)
 
-    def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
-        """If this input started the run with some files or parts among others: those, under a name for them all."""
+    def origins_of(self, taken: Batch, run: Run) -> Origins:
+        """If this input started the run with some files among others: those, under a name for them all."""
         return {}
+
+    def placed_origins(self, taken: Batch, run: Run) -> Origins:
+        """The origins of what was taken, each with its partition."""
+        return shared_origins(placed(self.origins_of(Batch([item]), run), item.partition) for item in taken)
 
     def test_partition(self, run: Run) -> Partition:
         """The partition that this gives to a run of `airflow tasks test`."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import chain
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition, make_partition, partition_id, partition_order, value_text
@@ -28,13 +29,25 @@ def covered(partition: Partition, inputs: Iterable[list[Partition]], starting: I
     return sorted((make_partition(partition | each) for each in found), key=partition_order)
 
 
+def asked_of(dimensions: Collection[str], partition: Partition, spans: list[list[Partition]]) -> list[Partition]:
+    """What a run would have asked of a Dataset with these dimensions, if each event had had its own run."""
+    own, spans = within(dimensions, partition), [[within(dimensions, each) for each in span] for span in spans]
+    asked = covered(own, spans, chain.from_iterable(spans)) or [own]
+    shared = set.intersection(*map(set, asked))
+    return [within(shared, each) for each in asked]
+
+
+def within(dimensions: Collection[str], partition: Partition) -> Partition:
+    return {name: value for name, value in partition.items() if name in dimensions}
+
+
 def _joined(left: list[Partition], right: list[Partition]) -> list[Partition]:
     """Each pair that agrees on the dimensions that all have. One without a partner stays as it is."""
     shared = set.intersection(*map(set, left + right))
     sides: dict[str, tuple[list[Partition], list[Partition]]] = defaultdict(lambda: ([], []))
     for side, partitions in enumerate((left, right)):
         for each in partitions:
-            sides[partition_id({name: each[name] for name in shared})][side].append(each)
+            sides[partition_id(within(shared, each))][side].append(each)
     _check_count(sum(len(ours) * len(theirs) for ours, theirs in sides.values()))
     return [a | b for ours, theirs in sides.values() for a in ours or [{}] for b in theirs or [{}]]
 

@@ -62,11 +62,18 @@ class Run:
         ]
 
     @property
+    def starting_spans(self) -> list[list[Partition]]:
+        """The partitions of each Asset's events. A merged result's event has those that it covers."""
+        spans: dict[str, list[Partition]] = {}
+        for asset, extra in self.events:
+            # Other producers may put anything in an event, so only barca's own say what the partition is.
+            if any(key.startswith("_barca_") for key in extra):
+                spans.setdefault(asset, []).extend(_covers(extra) or [extra.get("partition") or {}])
+        return list(spans.values())
+
+    @property
     def starting_partitions(self) -> list[Partition]:
-        """Those of its events. A merged result's event counts as one for each partition that it covers."""
-        # Other producers may put anything in an event, so only barca's own say what the partition is.
-        ours = [extra for _, extra in self.events if any(key.startswith("_barca_") for key in extra)]
-        return [each for extra in ours for each in _covers(extra) or [extra.get("partition") or {}]]
+        return [partition for span in self.starting_spans for partition in span]
 
     @cached_property
     def partition(self) -> Partition:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.events import event_artifact
-from airflow_provider_barca.datasets.origins import refuse_fragments
+from airflow_provider_barca.datasets.events import SUPERSEDED, event_artifact
+from airflow_provider_barca.datasets.merging import asked_of, within
+from airflow_provider_barca.datasets.origins import Origins, of_artifacts, placed, refuse_fragments, shared_origins
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.entries import Entry, results_of
 from airflow_provider_barca.store.merged import Found, artifacts_of
-from airflow_provider_barca.store.partitions import Selector, partition_id
+from airflow_provider_barca.store.partitions import Selector, partition_id, value_text
 from airflow_provider_barca.stores import open_catalog, open_directory
 
 if TYPE_CHECKING:
@@ -39,16 +41,27 @@ def selected(dataset: str, selector: Selector, run: Run) -> Batch:
 
 def starting_artifacts(dataset: str, run: Run) -> list[Artifact]:
     """Of the Dataset's events that started the run, the newest result of each partition."""
-    found = (event_artifact(event.extra, run.store) for event in run.events if event.asset == dataset)
-    artifacts = {Entry.of(artifact): artifact for artifact in found if artifact}
+    artifacts, superseded = {}, {}
+    for asset, extra in run.events:
+        if asset == dataset and (artifact := event_artifact(extra, run.store)):
+            artifacts[entry := Entry.of(artifact)], superseded[entry] = artifact, set(extra.get(SUPERSEDED, ()))
     newest: dict[str, Found] = {}
     for entries in results_of(sorted(artifacts)):
         own: dict[str, Found] = {}
-        for part in (artifacts[entry] for entry in sorted(entries, key=lambda entry: entry.map_index)):
-            for partition in part.stands_for or [{}]:
-                own.setdefault(partition_id(partition), Found(partition, [])).result.append(part)
+        for entry in sorted(entries, key=lambda entry: entry.map_index):
+            for partition in artifacts[entry].stands_for or [{}]:
+                if (name := partition_id(partition)) not in superseded[entry]:
+                    own.setdefault(name, Found(partition, [])).result.append(artifacts[entry])
         newest.update({name: found for name, found in own.items() if name not in newest})
     return artifacts_of(newest.values())
+
+
+def starting_origins(run: Run) -> Origins:
+    """All the files and parts that started the run."""
+    dropped = [(asset, extra) for asset, extra in run.events if "_barca_watcher" in extra and "file" in extra]
+    files = [placed({asset: extra["file"]["key"]}, extra["partition"]) for asset, extra in dropped]
+    results = (starting_artifacts(asset, run) for asset in {event.asset for event in run.events})
+    return shared_origins([*files, *map(of_artifacts, results)])
 
 
 def newest_tested_or_real(dataset: str, run: Run) -> Batch:
@@ -70,8 +83,14 @@ def _agreeing_with_run(catalog: Catalog, run: Run) -> list[Artifact]:
     newest = catalog.newest() or catalog.select_some(Selector())
     if not (dimensions := newest[0].dimensions):
         return newest
-    if shared := {name: value for name, value in run.partition.items() if name in dimensions}:
-        return catalog.select_some(Selector.of(shared))
+    asked = asked_of(dimensions, run.partition, run.starting_spans)
+    if shared := asked[0].keys():
+        found: dict[str, list[Found]] = {partition_id(partition): [] for partition in asked}
+        for each in catalog.find(Selector.of({name: list({value_text(p[name]) for p in asked}) for name in shared})):
+            found.get(partition_id(within(shared, each.partition)), []).append(each)
+        if lacking := next((partition for partition in asked if not found[partition_id(partition)]), None):
+            raise catalog.lack_of(Selector.of(lacking))
+        return artifacts_of(chain.from_iterable(found.values()))
     first = min(dimensions)
     raise BarcaError(
         f"The Dataset {catalog.dataset!r} is partitioned by {', '.join(sorted(dimensions))}, and this run has no such "

@@ -12,7 +12,7 @@ import wrapt
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets.inputs import Input, partitions_in
-from airflow_provider_barca.datasets.origins import shared_origins
+from airflow_provider_barca.datasets.origins import placed, shared_origins
 from airflow_provider_barca.datasets.run import Run, agreed
 from airflow_provider_barca.datasets.yields import starting_artifacts
 from airflow_provider_barca.decorators.annotations import Annotations
@@ -37,6 +37,7 @@ def is_input(value: Any) -> bool:
 class Arguments:
     """
     :ivar given: each parameter's argument, with artifacts and deliveries unread.
+    :ivar upstream: the artifacts among them that other tasks gave.
     :ivar spans: the partitions that each input holds.
     :ivar partitions: the dimensions that each input carries.
     :ivar origins: the delivered file, or the part of a mapped result, that the inputs stem from.
@@ -50,7 +51,8 @@ class Arguments:
         self._positional, self._keywords = len(args), list(kwargs)
         upstream = [list(find(value, is_unread)) for value in self.given.values()]
         self.spans = [partitions_in(items) for items in upstream]
-        self._origins = [item.origins for items in upstream for item in items if isinstance(item, Artifact)]
+        self.upstream = [item for items in upstream for item in items if isinstance(item, Artifact)]
+        self._origins = [placed(artifact.origins, artifact.partition) for artifact in self.upstream]
         _check_starting_partitions(list(find(self.given, is_input)), run)
         self.given = substitute(dict(self.given), is_input, lambda source: self._take(source, run))
         self.partitions: list[Partition] = [agreed(span) for span in self.spans]
@@ -87,7 +89,7 @@ class Arguments:
     def _take(self, source: Input, run: Run) -> Batch:
         taken = source.take(run)
         self.spans.append(source.partitions_of(taken))
-        self._origins.append(source.origins_of(taken, run))
+        self._origins.append(source.placed_origins(taken, run))
         more = f", and {len(taken) - _NAMED_IN_THE_LOG} more" if len(taken) > _NAMED_IN_THE_LOG else ""
         log.info("%s yields %s%s.", source.asset.name, ", ".join(map(str, taken[:_NAMED_IN_THE_LOG])), more)
         return taken

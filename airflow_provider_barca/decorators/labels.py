@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from airflow.sdk.definitions.xcom_arg import XComArg
+from airflow.sdk.definitions.xcom_arg import PlainXComArg, XComArg
 
 from airflow_provider_barca.datasets.merging import covered
-from airflow_provider_barca.datasets.origins import lone
+from airflow_provider_barca.datasets.origins import kept_by, source_of
 from airflow_provider_barca.datasets.run import Run, agreed
+from airflow_provider_barca.datasets.yields import starting_origins
 from airflow_provider_barca.decorators.arguments import Arguments
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.reading import read_as_returned
@@ -27,20 +29,32 @@ def label_for(partition_on: Sequence[str] | None, arguments: Arguments, run: Run
     if partition_on is None:
         partition = {name: value for name, value in run.partition.items() if _is_carried(name, value, arguments)}
         covers = covered(partition, arguments.spans, run.starting_partitions)
+        if len(covers) == 1 and (run.producer.map_count == 1 or _takes_only_a_part(arguments, run)):
+            partition, covers = covers[0], []
     else:
         partition = make_partition({name: _value_of(name, arguments, run) for name in partition_on})
         covers = []
     parts = 1 if run.is_test else _parts(partition, arguments, run)
-    # A dimension of the step's own may pick one file out of a batch. That file's correction then replaces it alone.
-    origins = arguments.origins if partition.keys() <= run.partition.keys() else lone(arguments.origins)
-    label = Label(run.producer, partition=partition, parts=parts, origins=origins, covers=covers)
+    label, origins = Label(run.producer, partition=partition, parts=parts, covers=covers), arguments.origins
+    if origins and parts > 1 and any(each.producer.map_count > 1 for each in arguments.upstream):
+        # The other parts of this result may stem from other files of the run, and each part is judged for them all.
+        sources = set(map(source_of, origins))
+        origins = origins | {key: each for key, each in starting_origins(run).items() if source_of(key) in sources}
     if covers:
         log.warning(
             "The events that started this run differ in %s, so this step makes one result for %d partitions, which "
             "can only be read together. To get a run for each value, schedule the Dag on when_complete(..., per=...).",
             *(", ".join(name for name in label.dimensions if name not in partition), len(covers)),
         )
-    return label
+    return replace(label, origins=kept_by(label, origins))
+
+
+def _takes_only_a_part(arguments: Arguments, run: Run) -> bool:
+    """Whether each map index has its dimensions from one part of one mapped task, so that none covers another's."""
+    mapped = getattr(run.context["dag"].get_task(run.producer.task_id), "op_kwargs_expand_input", None)
+    sources = list(mapped.value.values()) if mapped and isinstance(mapped.value, Mapping) else []
+    is_over_one_task = len(sources) == 1 and isinstance(sources[0], PlainXComArg)
+    return is_over_one_task and sum(map(any, arguments.spans)) == 1 and not any(a.covers for a in arguments.upstream)
 
 
 def _is_carried(name: str, value: Any, arguments: Arguments) -> bool:

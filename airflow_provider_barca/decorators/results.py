@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
-from airflow_provider_barca.datasets.origins import covers, may_cover, may_overlap
+from airflow_provider_barca.datasets.origins import by_partition, first_lost
 from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.sinking import write_sinks
 from airflow_provider_barca.errors import BarcaError
@@ -19,6 +19,7 @@ from airflow_provider_barca.preview import describe
 from airflow_provider_barca.rows import row_of
 from airflow_provider_barca.store.artifact import Artifact, Label
 from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.store.entries import Entry
 from airflow_provider_barca.store.integrity import check_size
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.stores import open_catalog
@@ -64,16 +65,14 @@ class Results:
             catalog.propose(artifact)
             self._proposed.append(artifact)
             _check_origins(artifact, catalog)
-            is_newest = not _is_superseded(artifact, catalog)
-            self._set_event(artifact, emits=is_newest and not self._run.is_test)
+            self._set_event(artifact, catalog)
             log.info("Stored %s", describe(artifact) if self._run.is_test else artifact)
-        if self._operator.step_options.sinks:
-            write_sinks(self._operator.step_options, artifacts, self._arguments, self._run)
         whole = artifacts.get(None)
-        if whole is None:
-            return artifacts
-        if whole.holds_row and self._operator.multiple_outputs:
-            return whole.store.unpack(whole)
+        members = _members(whole) if whole and whole.holds_row else artifacts
+        if self._operator.step_options.sinks:
+            write_sinks(self._operator.step_options, members, self._arguments, self._run)
+        if whole is None or (whole.holds_row and self._operator.multiple_outputs):
+            return members
         self._operator.multiple_outputs = False  # None is a result too, but it has no keys to push.
         return whole if whole.length is None else StoredItems(whole)
 
@@ -83,15 +82,23 @@ class Results:
             return value.relabelled(label)
         return self._run.store.save(value, label, serializer=self._operator.step_options.serializer)
 
-    def _set_event(self, artifact: Artifact, *, emits: bool) -> None:
+    def _set_event(self, artifact: Artifact, catalog: Catalog) -> None:
         operator, asset = self._operator, BarcaDataset(artifact.dataset or "")
         if operator.step_options.emit == "never":
             return
-        if emits and operator.step_options.emit == "changed" and repeats_last_event(artifact, self._catalog(artifact)):
+        superseded = _superseded(artifact, catalog)
+        emits = not self._run.is_test
+        if superseded and len(superseded) == len(artifact.stands_for):
+            log.info(
+                "%s is superseded: run %s already made a newer result for %s. It emits no event.",
+                *(artifact.dataset, superseded[min(superseded)], min(superseded)),
+            )
+            emits = False
+        if emits and operator.step_options.emit == "changed" and repeats_last_event(artifact, catalog):
             log.info("%s has the same content as at its last event, so it emits none.", artifact.dataset)
             emits = False
         if emits:
-            self._run.context["outlet_events"][asset].extra.update(event_extra(artifact))
+            self._run.context["outlet_events"][asset].extra.update(event_extra(artifact, superseded))
         else:
             # Airflow emits one event for each outlet that the operator has when it succeeds.
             operator.outlets = [outlet for outlet in operator.outlets if outlet != asset]
@@ -123,6 +130,12 @@ class Results:
         return open_catalog(label.dataset or "", self._run.store, tested=self._run.is_test)
 
 
+def _members(whole: Artifact) -> Artifacts:
+    """The values of `multiple_outputs`. After a cache hit, they are stored with an earlier run's label."""
+    label = {field.name: getattr(whole, field.name) for field in fields(Label)}
+    return {key: replace(each, **label, stored_at=whole.stored_at) for key, each in whole.store.unpack(whole).items()}
+
+
 def _check_origins(artifact: Artifact, catalog: Catalog) -> None:
     """One file's result must not silently replace another's. Proposals count, so that two at once are caught too."""
     if not artifact.stands_for:
@@ -130,30 +143,22 @@ def _check_origins(artifact: Artifact, catalog: Catalog) -> None:
     running = catalog.pending(but=artifact)
     if not artifact.origins:
         return
-    ours = set(map(partition_id, artifact.stands_for))
-    for rival in chain(running, *map(catalog.of_partition, artifact.stands_for)):
-        theirs = set(map(partition_id, rival.stands_for))
-        if rival.producer.run_id == artifact.producer.run_id or ours.isdisjoint(theirs):
+    ours, newest = by_partition(artifact), chain.from_iterable(catalog.of_partitions(artifact.stands_for))
+    for rival in {Entry.of(each): each for each in chain(running, newest)}.values():
+        if rival.producer.run_id == artifact.producer.run_id:
             continue
-        # A merged result does not say which of its files went into which partition.
-        may_replace = covers if theirs == ours else may_cover if theirs < ours else may_overlap
-        for source, item in artifact.origins.items():
-            if not may_replace(item, rival.origins.get(source, item)):
+        is_older, theirs = artifact.producer.run_after < rival.producer.run_after, by_partition(rival)
+        older, newer = (artifact, rival) if is_older else (rival, artifact)
+        for name in sorted(ours.keys() & theirs.keys()):
+            if lost := first_lost(ours[name], theirs[name]) if is_older else first_lost(theirs[name], ours[name]):
                 raise BarcaError(
-                    f"{artifact.dataset} already has a result for {min(ours & theirs)}, made from "
-                    f"{rival.origins[source]} of {source.rpartition(' #')[0] or source}. This one is made from "
-                    f"{item}, and would replace it. Add a dimension that tells the two apart."
+                    f"The result of {artifact.dataset} for {name} in run {older.producer.run_id} is made from {lost}. "
+                    f"That of run {newer.producer.run_id} is not, and would replace it. Add a dimension that tells the "
+                    "two apart."
                 )
 
 
-def _is_superseded(artifact: Artifact, catalog: Catalog) -> bool:
-    newer: list[Artifact] = []
-    for partition in artifact.stands_for:
-        if not (newer := catalog.of_partition(partition, newer_than=artifact.producer)):
-            break
-    if newer:
-        log.info(
-            "%s is superseded: run %s already made a newer result for %s. It emits no event.",
-            *(artifact.dataset, newer[0].producer.run_id, partition_id(artifact.stands_for[-1])),
-        )
-    return bool(newer)
+def _superseded(artifact: Artifact, catalog: Catalog) -> dict[str, str]:
+    """Those of its partitions that have a newer result, each with the run that made it."""
+    found = zip(artifact.stands_for, catalog.of_partitions(artifact.stands_for, artifact.producer), strict=True)
+    return {partition_id(partition): newer[0].producer.run_id for partition, newer in found if newer}

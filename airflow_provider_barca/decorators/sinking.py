@@ -13,13 +13,11 @@ from airflow_provider_barca.store.artifact import Artifact
 
 
 def write_sinks(options: StepOptions, artifacts: Mapping[str | None, Artifact], arguments: Arguments, run: Run) -> None:
-    first = next(iter(artifacts.values()))
+    if not (first := next(iter(artifacts.values()), None)):
+        return
     partition = {name: first.partition[name] for name in options.partition_on or sorted(first.partition)}
-    if first.holds_row:  # multiple_outputs=True. On a cache hit, its members still bear an earlier run's label.
-        members = first.store.unpack(first).items()
-        artifacts = {key: replace(each, producer=first.producer, stored_at=first.stored_at) for key, each in members}
     parameters = arguments.signature.parameters.values()
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     names = {**defaults, **run.context, **partition, **arguments.by_name(arguments.given)}
-    labelled = {key: replace(each, partition=partition, covers=first.covers) for key, each in artifacts.items()}
+    labelled = {key: replace(each, partition=partition) for key, each in artifacts.items()}
     export_all(options.sinks, labelled, names, run)

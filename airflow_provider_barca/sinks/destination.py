@@ -29,9 +29,12 @@ class Destination:
         location = self.objects.locate(key)
         return os.path.realpath(location) if self.objects.is_local else location.rstrip("/")
 
+    def keys(self) -> Iterator[str]:
+        return (key for key in self.objects.keys("") if not _is_hidden(key))
+
     def versions(self, folder: str) -> dict[str, str]:
         """The files under `folder`, without the hidden ones that file browsers and killed writers leave."""
-        return {info.key: info.version for info in self.objects.scan(folder) if not is_hidden(info.key)}
+        return {info.key: info.version for info in self.objects.scan(folder) if not _is_hidden(info.key)}
 
     def put(self, files: Mapping[str, Path]) -> None:
         """Copy local files to their keys."""
@@ -73,7 +76,7 @@ class Destination:
         return target.with_name(_UNFINISHED.format(short_hash(target.name)))
 
 
-def is_hidden(key: str) -> bool:
+def _is_hidden(key: str) -> bool:
     return key.startswith(".") or "/." in key
 
 

@@ -15,13 +15,12 @@ from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.sinks.declaration import Sink
-from airflow_provider_barca.sinks.hive import HiveWrite
+from airflow_provider_barca.sinks.hive import write_dataset
 from airflow_provider_barca.sinks.ledger import Ledger, Writer
 from airflow_provider_barca.sinks.paths import render_path
 from airflow_provider_barca.sinks.single import write_file
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
-from airflow_provider_barca.store.partitions import partition_id
 
 if TYPE_CHECKING:
     from airflow_provider_barca.datasets.run import Run
@@ -58,14 +57,10 @@ def export_all(
 
 def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger, clears: int = 0) -> None:
     content = short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
-    made_of = fragments(artifact), [partition_id(partition) for partition in artifact.covers]
-    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content, *made_of)
+    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content, fragments(artifact))
     with tempfile.TemporaryDirectory(prefix="barca-") as staging:
         try:
-            if sink.is_hive:
-                HiveWrite(sink, url, artifact, writer, ledger).run(Path(staging))
-            else:
-                write_file(sink, url, artifact, writer, ledger, Path(staging))
+            (write_dataset if sink.is_hive else write_file)(sink, url, artifact, writer, ledger, Path(staging))
         except InexactError as error:
             raise BarcaError(
                 f"Its format cannot hold the result exactly: {error}. Convert that, or export in another format."

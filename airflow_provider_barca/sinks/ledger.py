@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from airflow_provider_barca.datasets.origins import Origins, covers, describe
+from airflow_provider_barca.datasets.origins import Origins, describe, first_lost
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.turns import turn
@@ -37,8 +37,6 @@ class Writer:
     content: str
     """Equal for writers that would make the same files."""
     fragments: Origins = field(default_factory=dict)
-    covers: list[str] = field(default_factory=list)
-    """The partitions of a merged result."""
 
     def is_newer_than(self, other: Writer) -> bool:
         return (self.producer.run_after, self.stored_at) > (other.producer.run_after, other.stored_at)
@@ -80,17 +78,17 @@ class Ledger:
     def hold(self, destination: Destination, key: str) -> Iterator[Written]:
         """The state of a target, which no other writer changes until the block ends."""
         place = destination.identity(key)
-        with turn(self._objects, f"{_folder(place)}turn/") as destination.guard:
+        with turn(self._objects, turn_folder(record_key(place, Written))) as destination.guard:
             yield replace(self.read(place, Written) or Written(), root=destination.root)
 
     def read(self, place: str, kind: type[T]) -> T | None:
-        key = _record_key(place, kind)
+        key = record_key(place, kind)
         with suppress(MissingObjectError):
             return parse_record(self._objects.get(key), kind, self._objects.locate(key))
         return None
 
     def write(self, place: str, record: Written | Layout) -> None:
-        self._objects.put(_record_key(place, type(record)), encode_record(record))
+        self._objects.put(record_key(place, type(record)), encode_record(record))
 
     def yields_to(self, earlier: Iterable[Writer], writer: Writer, location: str) -> bool:
         """Whether one of the earlier writers of `location` is newer. It is an error if one is of the same run."""
@@ -100,13 +98,12 @@ class Ledger:
                     f"{other.producer} has already written {location}, and {writer.producer} would replace that. "
                     "Give each its own target: put an argument in the path, or name one in partition_on=."
                 )
-            for source, origin in writer.fragments.items():
-                if not covers(origin, other.fragments.get(source, origin)):
-                    raise BarcaError(
-                        f"{location} was written from {describe(source, other.fragments[source])}, and this run would "
-                        f"replace it from {origin}. Give each its own target, or schedule the Dag on a step that takes "
-                        "the mapped step's whole output."
-                    )
+            if lost := first_lost(other.fragments, writer.fragments):
+                raise BarcaError(
+                    f"{location} was written from {describe(lost.source, other.fragments[lost.source])}, and this run "
+                    f"would replace it from {writer.fragments[lost.source]}. Give each its own target, or schedule the "
+                    "Dag on a step that takes the mapped step's whole output."
+                )
             if other.is_newer_than(writer):
                 log.info("%s is left as it is: %s wrote a newer result there.", location, other.producer)
                 return True
@@ -122,9 +119,10 @@ class Ledger:
         return earlier.clears == writer.clears or bool(self._outcomes.succeeded(theirs))
 
 
-def _folder(place: str) -> str:
-    return f"{SINKS_FOLDER}{slug(place)}/"
+def record_key(place: str, kind: type) -> str:
+    return f"{SINKS_FOLDER}{slug(place)}/{kind.__name__.lower()}.json"
 
 
-def _record_key(place: str, kind: type) -> str:
-    return f"{_folder(place)}{kind.__name__.lower()}.json"
+def turn_folder(key: str) -> str:
+    """Where the writers of the target that has this key in the store take turns."""
+    return f"{SINKS_FOLDER}{key.removeprefix(SINKS_FOLDER).partition('/')[0]}/turn/"

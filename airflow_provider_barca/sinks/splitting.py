@@ -10,78 +10,39 @@ from __future__ import annotations
 import os
 import tempfile
 from array import array
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, count
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import types
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
-from airflow_provider_barca.sinks import keys, tables
-from airflow_provider_barca.sinks.declaration import Sink
-from airflow_provider_barca.sinks.ledger import Layout
-from airflow_provider_barca.store.partitions import Value, value_text
+from airflow_provider_barca.formats.parallel import in_parallel
+from airflow_provider_barca.sinks import keys
 
 WINDOW_BYTES = 32 << 20
-_MAX_THREADS = 8
-_KEY_KINDS = (fields.is_text, types.is_integer, types.is_boolean, types.is_date, types.is_timestamp, types.is_null)
+
+Write = Callable[[Iterable[pa.Table]], list[Path]]
 
 
-def key_schema(schema: pa.Schema, dimensions: Mapping[str, Value], columns: Sequence[str]) -> pa.Schema:
-    """The types of the values that become folders."""
-    found = []
-    for name in [*dimensions, *columns]:
-        if name in dimensions and name not in schema.names:
-            found.append(pa.field(name, fields.array_of([dimensions[name]]).type))
-            continue
-        if schema.names.count(name) != 1:
-            raise BarcaError(f"The table must have one column named {name!r}, and it has {schema.names}.")
-        field = schema.field(name)
-        if not any(is_kind(field.type) for is_kind in (*_KEY_KINDS, types.is_decimal, types.is_floating)):
-            raise BarcaError(f"Column {name!r} holds {fields.describe(field)}, which cannot name a folder. Cast it.")
-        found.append(pa.field(name, field.type))
-    if len(found) and set(schema.names) <= {field.name for field in found}:
-        raise BarcaError("Every column would become a folder, and none be left for the files. Partition by fewer.")
-    return pa.schema(found)
-
-
-def write_partitions(
-    table: Outgoing, dimensions: Mapping[str, Value], layout: Layout, sink: Sink, staging: Path
+def write_each(
+    table: Outgoing, columns: Sequence[str], kept: list[int], write: Write, staging: Path
 ) -> dict[str, list[Path]]:
-    """The files of each partition's folder, written in `staging`. The keys are in the folders' names alone."""
-    columns = layout.columns
-    kept = [position for position, name in enumerate(table.schema.names) if name not in {*dimensions, *columns}]
-    schema, numbers = fields.select(table.schema, kept), count()
-    pieces = (_checked(piece, dimensions) for piece in table.pieces)
-
-    def write(pieces: Iterable[pa.Table]) -> list[Path]:
-        paths = []
-        for rows in _in_files(pieces, sink.rows_per_file):
-            paths.append(staging / str(next(numbers)))
-            tables.write(Outgoing(schema, rows), paths[-1], layout.format, sink.formulas)
-        return [path for path in paths if path.stat().st_size]  # No reader takes an empty JSON Lines file.
-
+    """For each folder that the values of `columns` name, the files that `write` makes of its rows' `kept` columns."""
     if not columns:
-        return {"": write(piece.select(kept) for piece in pieces)}
-    threads = min(pa.cpu_count(), _MAX_THREADS)
-    with tempfile.TemporaryFile(dir=staging) as file, ThreadPoolExecutor(threads) as pool:
-        shelf = _Shelf(file, schema)
-        pending: deque[Future[list[tuple[str, pa.Buffer]]]] = deque()
-        for window in chain(_gathered(pieces, shelf.window_bytes), [None]):
-            if window is not None:
-                pending.append(pool.submit(_by_folder, window, columns, kept))
-            while len(pending) > (0 if window is None else threads - 1):
-                shelf.put(pending.popleft().result())
-                _check_count(len(shelf.spans), columns)
-        return dict(zip(shelf.spans, pool.map(write, map(shelf.rows_of, shelf.spans)), strict=True))
+        return {"": write(piece.select(kept) for piece in table.pieces)}
+    with tempfile.TemporaryFile(dir=staging) as file:
+        shelf = _Shelf(file, fields.select(table.schema, kept))
+        windows = _gathered(table.pieces, shelf.window_bytes)
+        for batches in in_parallel(lambda window: _by_folder(window, columns, kept), windows):
+            shelf.put(batches)
+            _check_count(len(shelf.spans), columns)
+        return dict(zip(shelf.spans, in_parallel(write, map(shelf.rows_of, shelf.spans)), strict=True))
 
 
 class _Shelf:
@@ -156,40 +117,3 @@ def _check_count(partitions: int, columns: Sequence[str]) -> None:
             f"partition_by={list(columns)} would make more than {keys.MAX_PARTITIONS:,} partitions, which is the most "
             "that one write may. Nothing was written. Partition by something coarser, such as a day or a month."
         )
-
-
-def _checked(piece: pa.Table, dimensions: Mapping[str, Value]) -> pa.Table:
-    """Readers take a dimension's column from the folder's name, so the two must agree."""
-    for name in dimensions.keys() & piece.column_names:
-        text = value_text(dimensions[name])
-        try:
-            meant = fields.array_of([text]).cast(piece[name].type)
-        except pa.ArrowException:
-            meant = None
-        if len(piece) and (meant is None or not piece[name].unique().equals(meant)):
-            raise BarcaError(
-                f"The result is for {name}={text}, but its column {name!r} holds other values, which the folder's "
-                f"name would replace. Rename the column, or leave {name!r} out of partition_on= and use partition_by=."
-            )
-    return piece
-
-
-def _in_files(pieces: Iterable[pa.Table], limit: int | None) -> Iterator[Iterable[pa.Table]]:
-    """The rows of each file, which must be used up before the next. Even no rows make one file."""
-    if limit is None:
-        yield pieces
-        return
-    rest = filter(len, pieces)
-    head = next(rest, None)
-
-    def one_file(room: int) -> Iterator[pa.Table]:
-        nonlocal head
-        while room and head is not None:
-            taken = head.slice(0, room)
-            head = head.slice(room) if room < len(head) else next(rest, None)
-            room -= len(taken)
-            yield taken
-
-    yield one_file(limit)
-    while head is not None:
-        yield one_file(limit)

@@ -46,7 +46,7 @@ def write(table: Outgoing, path: Path, format: str, formulas: str | None) -> Non
     elif format == "arrow":
         ipc.write(table, path)
     elif format == "csv":
-        csv.write(_with_durations_as_text(guarded(table, formulas)), path)
+        csv.write(_without_blank_lines(_with_durations_as_text(guarded(table, formulas))), path)
     else:
         _write_json(_with_durations_as_text(table), path, as_lines=format == "jsonl")
 
@@ -73,6 +73,21 @@ def _with_durations_as_text(table: Outgoing) -> Outgoing:
 
     pieces = (pa.Table.from_arrays(list(map(spelled, piece.columns)), schema=schema) for piece in table.pieces)
     return Outgoing(schema, pieces)
+
+
+def _without_blank_lines(table: Outgoing) -> Outgoing:
+    """No spelling of a lone null is one to every reader: polars takes `""` for text, even among numbers."""
+
+    def checked(piece: pa.Table) -> pa.Table:
+        if piece.num_columns == 1 and piece.column(0).null_count:
+            raise BarcaError(
+                f"Column {piece.column_names[0]!r} is the only one in the file, so each of its nulls would be a blank "
+                "line, which pandas and pyarrow skip. Nothing was written. Fill or drop the nulls, add a column, or "
+                "export in another format."
+            )
+        return piece
+
+    return Outgoing(table.schema, map(checked, table.pieces))
 
 
 def _write_json(table: Outgoing, path: Path, *, as_lines: bool) -> None:

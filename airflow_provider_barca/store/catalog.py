@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import groupby, islice, takewhile
 from typing import Protocol
 
@@ -32,6 +33,8 @@ TESTED_RESULTS = "tested/v1/catalog/"
 
 Result = list[Artifact]
 """What one run made of one partition: an artifact, or one for each map index."""
+
+_ResultOf = Callable[[tuple[Entry, ...]], Result]
 
 
 class Outcomes(Protocol):
@@ -72,8 +75,9 @@ class Catalog:
         if artifact.stands_for:
             self.changes.note(artifact)
         self.withdraw(artifact)
+        result_of = cache(self.result_of)
         for partition in artifact.stands_for:
-            self._trim(partition)
+            self._trim(partition, result_of)
 
     def excuse(self, skipped: Label) -> None:
         """Note that a map index was skipped, so that the other parts of its result count without it."""
@@ -111,7 +115,7 @@ class Catalog:
     def results(self) -> Iterator[Result]:
         """Every result, newest first."""
         self.pending()
-        return self._counted(self._entries(f"{self.folder}history/"))
+        return _counted(self._entries(f"{self.folder}history/"), self.result_of)
 
     def newest(self) -> Result:
         """The newest result, whatever its partition; empty if there is none."""
@@ -120,17 +124,25 @@ class Catalog:
     def of_run(self, run_id: str) -> list[Artifact]:
         self.pending()
         newest: dict[str, Result] = {}
-        for result in self._counted(self._entries(self._run_folder(run_id))):
+        for result in _counted(self._entries(self._run_folder(run_id)), self.result_of):
             newest.setdefault(partition_hash(result[0].partition), result)
         ordered = sorted(newest.values(), key=lambda result: partition_order(result[0].partition))
         return [artifact for result in ordered for artifact in result]
 
-    def of_partition(self, partition: Mapping[str, Value], newer_than: Producer | None = None) -> Result:
+    def of_partition(self, partition: Mapping[str, Value]) -> Result:
         """The newest result for this partition, be it merged, or empty. Call `pending` first for what a crash left."""
-        entries = self._entries(self._index.folders_of(partition)[0])
-        if newer_than:
-            entries = takewhile(lambda entry: entry.run_after < countdown(newer_than.run_after), entries)
-        return next(self._counted(entries), [])
+        return next(self.of_partitions([partition]))
+
+    def of_partitions(
+        self, partitions: Iterable[Mapping[str, Value]], newer_than: Producer | None = None
+    ) -> Iterator[Result]:
+        """`of_partition` for each. A merged result is read once, however many of them it covers."""
+        result_of = cache(self.result_of)
+        for partition in partitions:
+            entries = self._entries(self._index.folders_of(partition)[0])
+            if newer_than:
+                entries = takewhile(lambda entry: entry.run_after < countdown(newer_than.run_after), entries)
+            yield next(_counted(entries, result_of), [])
 
     def find(self, selector: Selector) -> list[Found]:
         """Each matching partition, with its newest result."""
@@ -157,11 +169,14 @@ class Catalog:
         """As `select`, but finding nothing is an error that says what there is."""
         if artifacts := self.select(selector):
             return artifacts
+        raise self.lack_of(selector)
+
+    def lack_of(self, selector: Selector) -> BarcaError:
         if not (newest := self.newest()):
-            raise self.directory.unknown(self.dataset)
+            return self.directory.unknown(self.dataset)
         its = newest[0].stands_for
         has = f"Its newest partition is {partition_id(its[-1])}" if its else "It is not partitioned"
-        raise BarcaError(
+        return BarcaError(
             f"The Dataset {self.dataset!r} has no result for {selector}. {has}. "
             "Produce that partition first, or wait for it with a BarcaDatasetSensor."
         )
@@ -210,9 +225,6 @@ class Catalog:
                     found.append(Found(matching[hashed], result))
         return found
 
-    def _counted(self, entries: Iterable[Entry]) -> Iterator[Result]:
-        return filter(None, map(self.result_of, results_of(entries)))
-
     def _whole(self, parts: list[Artifact]) -> Result:
         """The parts in the order of their map indexes, or empty while some are still to come."""
         latest = parts[0]
@@ -234,12 +246,13 @@ class Catalog:
             return []
         return [current[index] for index in sorted(current) if index >= 0]
 
-    def _trim(self, partition: Mapping[str, Value]) -> None:
+    def _trim(self, partition: Mapping[str, Value], result_of: _ResultOf) -> None:
         """Keep a partition's index short. Two results stay, so that a listing that races a commit still sees one."""
         folders = self._index.folders_of(partition)
         entries = list(self._entries(folders[0]))
-        if len({entry.run_after for entry in entries}) > 4 and (kept := list(islice(self._counted(entries), 1, 2))):
-            oldest_kept = countdown(kept[0][0].producer.run_after)
+        is_long = len({entry.run_after for entry in entries}) > 4
+        if is_long and (second := next(islice(_counted(entries, result_of), 1, 2), None)):
+            oldest_kept = countdown(second[0].producer.run_after)
             old = [entry.name for entry in entries if entry.run_after > oldest_kept]
             self.objects.delete(folder + name for folder in reversed(folders) for name in old)
 
@@ -262,3 +275,7 @@ class Catalog:
 
     def _run_folder(self, run_id: str) -> str:
         return f"{self.folder}runs/{slug(run_id)}/"
+
+
+def _counted(entries: Iterable[Entry], result_of: _ResultOf) -> Iterator[Result]:
+    return filter(None, (result_of(tuple(parts)) for parts in results_of(entries)))

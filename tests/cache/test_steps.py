@@ -13,11 +13,13 @@ import pytest
 from airflow.sdk import get_current_context, task
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, Cache, File, barca_task, get, sink
+from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.stores import open_catalog, open_store
 from tests.cache.project import loaded
 from tests.local_airflow import day
+from tests.store.results import record
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -325,3 +327,21 @@ def test_deliveries_and_datasets_count_by_content_unless_the_step_looks_at_more(
 def test_a_bad_option_fails_when_the_dag_is_parsed(make):
     with pytest.raises(BarcaError, match="takes"):
         barca_task(cache=make())
+
+
+def test_a_step_that_looks_at_what_a_merged_result_covers_runs_when_that_changes(local, run):
+    with local.dag() as dag:
+
+        @cached
+        def days(merged: Artifact):
+            called("days")
+            return [each["ds"] for each in merged.covers]
+
+        days(BarcaDataset("sales"))
+
+    def run_for(*days):
+        merged = record(open_catalog("sales"), [1], covers=[{"ds": ds} for ds in days])
+        return run(dag, started_by=[{"asset": "sales", "extra": event_extra(merged)}]).succeeded().calls
+
+    assert [run_for(1, 2), run_for(1, 2), run_for(3, 4)] == [{"days"}, set(), {"days"}]
+    assert get(f"{dag.dag_id}.days", partition={"ds": [3, 4]}) == [3, 4]

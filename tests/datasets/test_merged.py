@@ -10,6 +10,7 @@ from airflow_provider_barca.datasets.merging import covered
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from tests.cli.running import in_a_pipe
 from tests.datasets.test_consuming import Sales, values
+from tests.local_airflow import day
 
 
 class Report:
@@ -112,26 +113,58 @@ def test_a_sensor_finds_a_merged_result_and_does_not_pass_on_what_it_replaced(lo
     assert "airflow barca replay" in awaiting("d1").error
 
 
-@pytest.mark.parametrize(
-    ("options", "runs", "refusal"),
-    [
-        ({}, ["1", "23"], "has a folder for each"),
-        ({}, ["12", "34"], "would lack ds=1"),
-        ({}, ["12", "123"], None),
-        ({"partition_by": "value", "replace": "written"}, ["12", "34"], "would lack ds=1"),
-        ({"partition_by": "ds", "replace": "written"}, ["12", "23"], None),
-    ],
-)
-def test_a_hive_sink_loses_no_partition_to_a_merged_result(local, tmp_path, options, runs, refusal):
-    sales = Sales(local, "ds")
+@pytest.mark.parametrize("runs", [["1", "23", "2"], ["12", "23", "4"]])
+def test_a_hive_sink_splits_a_merged_result_into_its_days(local, tmp_path, runs):
+    sales, expected = Sales(local, "ds"), {}
     with local.dag() as dag:
-        barca_task(sink(f"{tmp_path}/out/", "jsonl", **options)(use))(sales.dataset)
-    first, second = (local.run(dag, started_by=[sales.make(0, ds=ds)[0] for ds in days]) for days in runs)
+        barca_task(sink(f"{tmp_path}/out/", "jsonl")(use))(sales.dataset)
+    for value, days in enumerate(runs):
+        local.run(dag, started_by=[sales.make(value, ds=ds)[0] for ds in days]).succeeded()
+        expected |= {f"ds={ds}": {"value": value} for ds in days}
+        assert {file.parent.name: json.loads(file.read_text()) for file in tmp_path.glob("out/**/*.jsonl")} == expected
 
-    first.succeeded()
-    assert refusal in second.error if refusal else second.succeeded()
-    rows = [json.loads(line) for file in tmp_path.glob("out/**/*.jsonl") for line in file.read_text().splitlines()]
-    assert len(rows) == (len(runs[0]) if refusal else 3)
+
+def test_a_dataset_that_did_not_start_the_run_gives_the_partitions_of_those_that_did(local):
+    sales, prices = Sales(local, "ds", "store"), Sales(local, "ds", "store")
+    for value, (ds, store) in enumerate(["1n", "1s", "2n", "2s", "3n"]):
+        prices.make(value, ds=ds, store=store)
+    events = {place: sales.make(0, ds=place[0], store=place[1])[0] for place in ("1n", "2n", "2s", "4n")}
+
+    assert values(local, prices.dataset, started_by=[events["1n"], events["2n"]]) == [0, 2]
+    assert values(local, prices.dataset, started_by=[events["1n"], events["2s"]]) == [0, 3]
+    with pytest.raises(BarcaError, match="no result for ds=4, store=n"):
+        values(local, prices.dataset, started_by=[events["1n"], events["4n"]])
+
+
+def test_an_old_merged_result_does_not_displace_a_correction_further_down(local):
+    sales = Sales(local, "ds")
+    old, (new,) = [*sales.make(1, ds="d1"), *sales.make(2, ds="d2")], sales.make(3, ds="d2")
+    with local.dag() as dag:
+        barca_task(use)(sales.dataset)
+    local.run(dag, started_by=[new], run_after=day(2)).succeeded()
+    late = local.run(dag, started_by=old, run_after=day(1)).succeeded()
+
+    with pytest.raises(BarcaError, match="newest result for ds=d1, and that cannot be taken out"):
+        values(local, BarcaDataset(f"{dag.dag_id}.use"), started_by=late.events)
+
+
+def test_a_step_that_is_mapped_over_the_stores_of_a_batch_keeps_them(local):
+    sales = Sales(local, "store")
+    with local.dag() as dag:
+        pick = barca_task(task_id="pick", partition_on="store")(lambda store: pl.DataFrame({"value": [len(store)]}))
+        barca_task(use).expand(table=pick.expand(store=["a", "bb"]))
+    local.run(dag, started_by=[*sales.make(0, store="a"), *sales.make(0, store="bb")]).succeeded()
+
+    assert get(f"{dag.dag_id}.use", pl.DataFrame).rows() == [(1, "a"), (2, "bb")]
+
+
+def test_a_runs_merged_result_is_found_by_its_partitions(local):
+    report = Report(local)
+    run_id = report.run(d1=1, d2=2).run_id
+
+    assert get(report.total, partition={"ds": ["d1", "d2"]}, run_id=run_id)["value"].tolist() == [3]
+    with pytest.raises(BarcaError, match="cannot be taken out"):
+        get(report.total, partition={"ds": "d1"}, run_id=run_id)
 
 
 def test_inputs_are_joined_on_the_dimensions_that_they_share():
@@ -142,3 +175,16 @@ def test_inputs_are_joined_on_the_dimensions_that_they_share():
     assert covered({}, [days, stores], days + stores) == [day | store for day in days for store in stores]
     assert covered({"store": "n"}, [days, [{"ds": 9}], []], days) == [day | {"store": "n"} for day in days]
     assert covered({}, [stores], days) == covered({"ds": 1}, [days[:1]], days[:1]) == []
+
+
+def test_the_values_of_a_cache_hit_cover_this_runs_partitions(local):
+    sales = Sales(local, "ds")
+    with local.dag() as dag:
+        count = barca_task(task_id="count")(lambda tables: len(tables))
+        named = barca_task(task_id="named", cache=True, multiple_outputs=True)(lambda n: {"n": n})
+        barca_task(task_id="last")(lambda n: n)(named(count(sales.dataset))["n"])
+    for days in ("12", "34"):
+        run_id = local.run(dag, started_by=[sales.make(0, ds=ds)[0] for ds in days]).succeeded().run_id
+
+    assert get(f"{dag.dag_id}.named", Artifact, run_id=run_id).cached_from
+    assert get(f"{dag.dag_id}.last", Artifact, run_id=run_id).covers == [{"ds": "3"}, {"ds": "4"}]

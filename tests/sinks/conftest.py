@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from airflow_provider_barca.datasets.run import agreed
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.sinks.declaration import Sink
@@ -21,9 +22,11 @@ class Exports:
         self.ledger = Ledger(self.store.objects, AirflowOutcomes())
 
     def stored(self, value, on=None, day=None, dataset="dag.step", stored_as=None):
+        """A list as `on` makes a merged result."""
         run_after = dt.datetime(2024, 1, day, tzinfo=dt.UTC) if day else dt.datetime.now(dt.UTC)
         producer = Producer("dag", "step", uuid.uuid4().hex, run_after)
-        return self.store.save(value, Label(producer, dataset=dataset, partition=on or {}), serializer=stored_as)
+        place = {"covers": on, "partition": agreed(on)} if isinstance(on, list) else {"partition": on or {}}
+        return self.store.save(value, Label(producer, dataset=dataset, **place), serializer=stored_as)
 
     def export(self, artifact, path="", by=(), **options):
         sink = Sink(f"{self.url}/{path}", partition_by=tuple(by), **options)

@@ -92,6 +92,9 @@ def test_other_values(exports):
     [
         (pl.DataFrame({"x": [[float("nan")]]}), "a.json", "column 'x' holds NaN"),
         (pl.DataFrame({"x": [[1]]}), "a.csv", "column 'x' holds list"),
+        (pl.DataFrame({"x": [1, None]}), "a.csv", "'x' is the only one.*blank line"),
+        (pd.DataFrame({"x": ["a", None]}), "a.csv", "'x' is the only one.*blank line"),
+        (pl.DataFrame({"x": [None]}), "a.csv", "'x' is the only one.*blank line"),
         (pa.table([[1], [2]], ["x", "x"]), "a.jsonl", "two columns are named 'x'"),
         (pd.DataFrame({"x": [1, "a", (2,)]}), "a.parquet", "stored as a pickle"),
         ((1, 2), "a.json", "tuple"),

@@ -1,0 +1,133 @@
+"""All the files of one write to a Hive dataset, made before the first change. Keys are in the folders' names alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyarrow import types
+
+from airflow_provider_barca.datasets.run import agreed
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.formats.arrow import fields
+from airflow_provider_barca.formats.arrow.table import Outgoing
+from airflow_provider_barca.sinks import keys, tables
+from airflow_provider_barca.sinks.declaration import Sink
+from airflow_provider_barca.sinks.ledger import Layout
+from airflow_provider_barca.sinks.splitting import write_each
+from airflow_provider_barca.store import merged
+from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.partitions import Partition, Value, value_text
+
+_KEY_KINDS = (
+    *(fields.is_text, types.is_integer, types.is_boolean, types.is_date, types.is_timestamp, types.is_null),
+    *(types.is_decimal, types.is_floating),
+)
+
+
+class Staged(NamedTuple):
+    folder: Path
+    key_types: str
+    files: dict[str, dict[str, list[Path]]]
+    """For each scope, the files of each partition's folder."""
+
+
+def make_files(artifact: Artifact, scopes: Mapping[str, Partition], layout: Layout, sink: Sink, folder: Path) -> Staged:
+    table, shared = tables.open_table(artifact), agreed(scopes.values())
+    varied = [name for name in layout.dimensions if name not in shared]
+    if lacking := set(varied) - set(table.schema.names):
+        raise merged.refusal(artifact, f"It has no column {min(lacking)!r} by which to deal its rows to their folders")
+    key_types = _key_schema(table.schema, shared, [*layout.dimensions, *layout.columns])
+    scope_of = {_spelling(partition, varied, key_types): scope for scope, partition in scopes.items()}
+    if None in scope_of or len(scope_of) < len(scopes):
+        raise merged.refusal(artifact, f"Those cannot be told apart in the types of its columns {varied}")
+
+    kept = [position for position, name in enumerate(table.schema.names) if name not in key_types.names]
+    schema, numbers = fields.select(table.schema, kept), count()
+
+    def write(pieces: Iterable[pa.Table]) -> list[Path]:
+        paths = []
+        for rows in _in_files(pieces, sink.rows_per_file):
+            paths.append(folder / str(next(numbers)))
+            tables.write(Outgoing(schema, rows), paths[-1], layout.format, sink.formulas)
+        return [path for path in paths if path.stat().st_size]  # No reader takes an empty JSON Lines file.
+
+    checked = Outgoing(table.schema, (_checked(piece, shared) for piece in table.pieces))
+    files: dict[str, dict[str, list[Path]]] = {scope: {} for scope in scopes}
+    for levels, paths in write_each(checked, [*varied, *layout.columns], kept, write, folder).items():
+        below = levels.split("/", len(varied))[-1]
+        if (scope := scope_of.get(above := levels.removesuffix(below))) is None:
+            raise merged.refusal(artifact, f"It also has rows for {above[:-1]}, which is not one of those")
+        files[scope][scope + below] = paths
+    if not layout.columns:
+        files |= {scope: {scope: write([])} for scope, made in files.items() if not made}
+    return Staged(folder, fields.pack_schema(key_types), files)
+
+
+def _key_schema(schema: pa.Schema, dimensions: Partition, names: Sequence[str]) -> pa.Schema:
+    """The types of the values that become folders."""
+    found = []
+    for name in names:
+        if name in dimensions and name not in schema.names:
+            found.append(pa.field(name, fields.array_of([dimensions[name]]).type))
+            continue
+        if schema.names.count(name) != 1:
+            raise BarcaError(f"The table must have one column named {name!r}, and it has {schema.names}.")
+        field = schema.field(name)
+        if not any(is_kind(field.type) for is_kind in _KEY_KINDS):
+            raise BarcaError(f"Column {name!r} holds {fields.describe(field)}, which cannot name a folder. Cast it.")
+        found.append(pa.field(name, field.type))
+    if names and set(schema.names) <= set(names):
+        raise BarcaError("Every column would become a folder, and none be left for the files. Partition by fewer.")
+    return pa.schema(found)
+
+
+def _spelling(partition: Partition, names: Sequence[str], key_types: pa.Schema) -> str | None:
+    """The folder that its rows would make. That need not be its scope: a column of numbers holds "007" as 7."""
+    cells = [_as_cell(partition[name], key_types.field(name).type) for name in names]
+    texts = [cell.cast(pa.string())[0].as_py() for cell in cells if cell is not None]
+    return "".join(map(keys.level, names, texts)) if len(texts) == len(names) else None
+
+
+def _as_cell(value: Value, kind: pa.DataType) -> pa.Array | None:
+    with suppress(pa.ArrowException):
+        return fields.array_of([value_text(value)]).cast(kind)
+    return None
+
+
+def _checked(piece: pa.Table, dimensions: Partition) -> pa.Table:
+    """Readers take a dimension's column from the folder's name, so the two must agree."""
+    for name in dimensions.keys() & piece.column_names:
+        meant = _as_cell(dimensions[name], piece[name].type)
+        if len(piece) and (meant is None or not piece[name].unique().equals(meant)):
+            raise BarcaError(
+                f"The result is for {name}={value_text(dimensions[name])}, but its column {name!r} holds other values, "
+                f"which the folder's name would replace. Rename the column, or leave {name!r} out of partition_on= and "
+                "use partition_by=."
+            )
+    return piece
+
+
+def _in_files(pieces: Iterable[pa.Table], limit: int | None) -> Iterator[Iterable[pa.Table]]:
+    """The rows of each file, which must be used up before the next. Even no rows make one file."""
+    if limit is None:
+        yield pieces
+        return
+    rest = filter(len, pieces)
+    head = next(rest, None)
+
+    def one_file(room: int) -> Iterator[pa.Table]:
+        nonlocal head
+        while room and head is not None:
+            taken = head.slice(0, room)
+            head = head.slice(room) if room < len(head) else next(rest, None)
+            room -= len(taken)
+            yield taken
+
+    yield one_file(limit)
+    while head is not None:
+        yield one_file(limit)
