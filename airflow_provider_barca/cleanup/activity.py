@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from airflow.models import asset as assets
@@ -18,7 +18,8 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_barca.cleanup.inventory import mentions
 from airflow_provider_barca.datasets.consumers import database
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER
+from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Producer
+from airflow_provider_barca.store.entries import task_run_hash
 from airflow_provider_barca.store.names import slug
 
 _EXECUTING = TaskInstance.state.in_(["running", "restarting"])
@@ -38,6 +39,8 @@ class Activity:
     executing: dict[tuple[str, str], float]
     """For each Dag and task that is on a worker, a time before its start by any host's clock."""
 
+    ended_lately: set[tuple[str, str]] = field(default_factory=set)
+
 
 def read_activity(cutoff: float) -> Activity:
     """Each query follows the one whose rows may turn into its own: an event into a run, a running task into XComs."""
@@ -52,15 +55,26 @@ def read_activity(cutoff: float) -> Activity:
             task, began = (slug(dag_id), slug(task_id)), start.timestamp() - _CLOCK_SLACK_SECONDS if start else 0
             executing[task] = min(began, executing.get(task, began))
             unfinished.add((slug(dag_id), slug(run_id)))
-        runs = set()
-        rows = session.execute(select(DagRun.dag_id, DagRun.run_id, DagRun.state))
-        for dag_id, run_id, state in rows:
+        runs, ended_lately = set(), set()
+        rows = session.execute(select(DagRun.dag_id, DagRun.run_id, DagRun.state, DagRun.end_date))
+        for dag_id, run_id, state, end in rows:
             runs.add(run := (slug(dag_id), slug(run_id)))
             if state not in ("success", "failed"):
                 unfinished.add(run)
+            elif end and end >= since:
+                ended_lately.add(run)
         for query in _held_by_runs(since):
             mentioned |= _mentioned(session, query)
-    return Activity(mentioned, runs, unfinished, executing)
+    return Activity(mentioned, runs, unfinished, executing, ended_lately)
+
+
+def mapped_task_runs() -> set[str]:
+    """Those that Airflow has, and so could clear, as the catalog names them."""
+    names = TaskInstance.dag_id, TaskInstance.task_id, TaskInstance.run_id, DagRun.run_after
+    query = select(*names).join(TaskInstance.dag_run).where(TaskInstance.region_index >= 0).distinct()
+    with database() as session:
+        rows: Any = session.execute(_of_all_attempts(query))
+        return {task_run_hash(Producer(*row)) for row in rows}
 
 
 def _held_by_runs(since: dt.datetime) -> list[Any]:

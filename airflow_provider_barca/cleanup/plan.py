@@ -51,9 +51,9 @@ class Plan:
 
 def held_by_tasks(objects: Objects, activity: Activity, cutoff: float) -> set[str]:
     """The files that runs, events and tests refer to."""
-    pins = objects.scan(PINS_FOLDER)
+    pins, live = objects.scan(PINS_FOLDER), activity.unfinished | activity.ended_lately
     holders = [
-        *(pin for pin in pins if pin.modified >= cutoff or _owner(pin.key, PINS_FOLDER) in activity.unfinished),
+        *(pin for pin in pins if pin.modified >= cutoff or _owner(pin.key, PINS_FOLDER) in live),
         *objects.scan(HITS_FOLDER),
         *objects.scan(TESTED_ROWS_FOLDER),
     ]
@@ -190,6 +190,8 @@ class Planner:
             if pin.modified < self._long_ago and _owner(pin.key, PINS_FOLDER) not in self._activity.runs:
                 plan.records.append(pin)
         plan.records += notes.of_deleted_runs(self._objects, self._activity.runs, self._long_ago)
+        plan.records += notes.of_forgotten_maps(self._objects, self._shelves, self._long_ago)
+        plan.records += notes.of_old_removals(self._objects, self._activity.runs)
         plan.records += notes.of_watchers(self._objects, self._long_ago)
         plan.sink_records += notes.of_removed_exports(self._objects, self._long_ago)
         for info in self._objects.scan(PICKLES_FOLDER):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 
 from airflow_provider_barca.cleanup.inventory import Record, Shelf
 from airflow_provider_barca.store.catalog import Catalog
@@ -17,11 +18,11 @@ def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]
 
     What is newer than that is still being made, may be completed by a clear, or came while a task was looking.
     """
+    is_whole = cache(lambda parts: parts[0].map_index < 0 or bool(catalog.result_of(parts)))
     for records in _grouped(shelf.history, lambda record: record.partitions):
         by_entry, passed = {record.entry: record for record in records}, set()
         for parts in results_of(by_entry):
-            is_whole = parts[0].map_index < 0 or catalog.result_of(parts)
-            if is_whole and all(is_settled(by_entry[entry]) for entry in parts):
+            if is_whole(tuple(parts)) and all(is_settled(by_entry[entry]) for entry in parts):
                 yield from (by_entry[entry] for entry in parts)
                 break
             passed.add(parts[0].task_run)

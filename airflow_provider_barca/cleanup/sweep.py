@@ -12,6 +12,7 @@ from airflow_provider_barca.cleanup.activity import read_activity
 from airflow_provider_barca.cleanup.leftovers import remove_leftover
 from airflow_provider_barca.cleanup.notes import forget_export
 from airflow_provider_barca.cleanup.plan import HITS_FOLDER, Plan, Progress, held_by_tasks, may_be_hitting
+from airflow_provider_barca.sinks.ledger import turn_folder
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.records import encode_record
 from airflow_provider_barca.store.removals import note_removal
@@ -48,7 +49,7 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     _remove(objects, pickle_records, progress, "Removing records")
     sink_records = [info for info in progress(plan.sink_records, "Removing records") if forget_export(objects, info)]
     for info in sink_records if objects.is_local else ():
-        _remove_if_empty(objects, f"{os.path.dirname(info.key)}/turn")
+        _remove_if_empty(objects, turn_folder(info.key).rstrip("/"))
     for leftover in plan.leftovers:
         remove_leftover(objects, leftover)
     objects.delete(note.key for note in notes if not may_be_hitting(note, activity))

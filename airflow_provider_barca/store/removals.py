@@ -37,5 +37,10 @@ def removed_at(objects: Objects, key: str) -> dt.datetime | None:
     return None
 
 
+def runs_in(record: bytes, where: str) -> set[str]:
+    """The runs whose files a note lists, as their folders are named."""
+    return {file.partition("/")[0] for file in parse_record(record, _Removal, where).files}
+
+
 def _folder(key: str) -> str:
     return f"{REMOVALS_FOLDER}{key.split('/')[1]}/"

@@ -8,7 +8,7 @@ from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.sdk import task
 from airflow.utils.session import create_session
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from airflow_provider_barca import Artifact, BarcaDataset, barca_task, get
 from airflow_provider_barca.cleanup import plan, sweep
@@ -44,6 +44,21 @@ def test_all_that_an_unfinished_run_was_given_or_has_pushed(local, past):
     assert {pinned.path, replayed.path} <= of_the_first == collect() and len(of_the_first) == 7
     assert get(f"{dag.dag_id}.step") == {"one": [2], "other": [2]}
     assert BarcaXComBackend.load_value(second.row("plain"))["table"].a.tolist() == [1]
+
+
+@local_only
+def test_what_datasets_gave_to_an_old_run_that_ended_lately(local, past):
+    given = past.result(1)
+    with local.dag() as dag:
+        barca_task(task_id="step")(lambda numbers: 0)(BarcaDataset("sales.clean"))
+    local.run(dag).succeeded()
+    past.result(2), past.age()
+    with create_session() as session:  # As after a clear.
+        session.execute(update(DagRun).filter_by(dag_id=dag.dag_id).values(end_date=day(1).replace(year=2200)))
+    assert collect() == set()
+    with create_session() as session:
+        session.execute(update(DagRun).filter_by(dag_id=dag.dag_id).values(end_date=day(1)))
+    assert collect() == {given.path}
 
 
 @local_only

@@ -13,6 +13,7 @@ from sqlalchemy import delete
 from airflow_provider_barca import BarcaError, barca_task, sink
 from airflow_provider_barca.cleanup import notes, plan
 from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.sinks import turns
 from airflow_provider_barca.sinks.turns import LOCK, turn
 from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers import ledger as ledgers
@@ -70,6 +71,34 @@ def test_a_layout_goes_only_with_the_last_record_that_needs_it(local, tmp_path):
     by_store("south")
 
 
+def test_nothing_is_left_of_a_partitioned_export_that_was_removed_or_never_written(anywhere, store_url):
+    export = exporter(anywhere, url := f"{store_url}-out")
+    export("north"), export("south"), remove(url, "")
+    open_store().objects.put(f"sinks/v1/failed/turn/{LOCK}", b"")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(turns, "LEASE_SECONDS", 0.3)
+        collect()
+    assert keys("sinks/") == []
+    export("north"), export("south")
+
+
+def test_the_marks_of_a_mapped_run_and_the_notes_of_removals_go_after_airflow_has_forgotten_it(local, monkeypatch):
+    with local.dag() as dag:
+        barca_task(task_id="step")(lambda n: n).expand(n=[1, 2])
+    old, _ = local.run(dag), local.run(dag)
+
+    def left():
+        collect()
+        return [sum(folder in key for key in keys("")) for folder in ("/remnants/", "/sealed/", "/removed/")]
+
+    assert left() == [1, 1, 1]
+    monkeypatch.setattr(notes, "REMOVALS_KEPT_SECONDS", 0)
+    assert left() == [1, 1, 1]
+    with create_session() as session:
+        session.execute(delete(DagRun).filter_by(dag_id=dag.dag_id, run_id=old.run_id))
+    assert left() == [0, 1, 0]
+
+
 def test_a_folder_that_gc_may_not_see_proves_nothing(local, tmp_path, monkeypatch):
     export = exporter(local, url := str(tmp_path / "out"))
     export("north"), export("south")
@@ -88,9 +117,10 @@ def test_a_record_that_a_sink_has_renewed_meanwhile_stays(local, tmp_path):
     export = exporter(local, url := str(tmp_path / "out"))
     export("north")
     remove(url, "")
-    (record,) = notes.of_removed_exports(open_store().objects, float("inf"))
+    written, layout = notes.of_removed_exports(open_store().objects, float("inf"))
     export("north")
-    assert not notes.forget_export(open_store().objects, record) and record.key in keys("sinks/")
+    for record in (written, layout):
+        assert not notes.forget_export(open_store().objects, record) and record.key in keys("sinks/")
 
 
 def test_whoever_waits_for_a_lock_that_is_removed_takes_a_new_one(tmp_path):
