@@ -45,6 +45,10 @@ class Shelf:
     pending: list[Record]
     history: list[Record]
 
+    @property
+    def records(self) -> list[Record]:
+        return self.pending + self.history
+
 
 def check_versions(objects: Objects) -> None:
     for folder in _VERSIONED:

@@ -40,7 +40,7 @@ def of_deleted_runs(objects: Objects, runs: Collection[tuple[str, str]], before:
 
 def of_forgotten_maps(objects: Objects, shelves: Iterable[Shelf], before: float) -> list[ObjectInfo]:
     """The marks of a mapped task's run that has no result left, and that no clear can bring back."""
-    recorded = {record.entry.task_run for shelf in shelves for record in [*shelf.history, *shelf.pending]}
+    recorded = {record.entry.task_run for shelf in shelves for record in shelf.records}
     marks = [
         (info, task_run)
         for _, folder in dataset_folders(objects)

@@ -80,12 +80,12 @@ class Planner:
         self._files = {info.key: info for info in listed if KEY_PATTERN.fullmatch(info.key)}
         folders = progress(inventory.dataset_folders(self._objects), "Reading the catalog")
         shelves = (inventory.read_shelf(store, root, folder) for root, folder in folders)
-        self._shelves = [shelf for shelf in shelves if shelf.history or shelf.pending]
+        self._shelves = [shelf for shelf in shelves if shelf.records]
         self._activity = read_activity(cutoff)
         self._long_ago = min(cutoff, time.time() - UNKNOWN_WRITER_SECONDS, *self._activity.executing.values())
 
-        records = [record for shelf in self._shelves for record in _all(shelf)]
-        real = [record for shelf in self._shelves if shelf.root == REAL_RESULTS for record in _all(shelf)]
+        records = [record for shelf in self._shelves for record in shelf.records]
+        real = [record for shelf in self._shelves if shelf.root == REAL_RESULTS for record in shelf.records]
         catalogued = {record.file for record in records}
         self._other_files = [info for key, info in self._files.items() if key not in catalogued]
         self._not_rows = catalogued - {record.file for record in records if record.holds_row}
@@ -201,12 +201,7 @@ class Planner:
                 plan.pickle_records.append(info)
 
     def _catalog(self, shelf: Shelf) -> Catalog:
-        dataset = (shelf.history or shelf.pending)[0].dataset
-        return open_catalog(dataset, self._store, tested=shelf.root != REAL_RESULTS)
-
-
-def _all(shelf: Shelf) -> list[Record]:
-    return shelf.pending + shelf.history
+        return open_catalog(shelf.records[0].dataset, self._store, tested=shelf.root != REAL_RESULTS)
 
 
 def _owner(key: str, folder: str) -> tuple[str, str]:

@@ -50,7 +50,7 @@ def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: Objects) -> I
 
 
 def unused_seals(removed: Collection[Entry], shelf: Shelf, objects: Objects) -> Iterator[ObjectInfo]:
-    remaining = {record.entry.task_run for record in [*shelf.history, *shelf.pending] if record.entry not in removed}
+    remaining = {record.entry.task_run for record in shelf.records if record.entry not in removed}
     gone = {entry.task_run for entry in removed if entry.map_index >= 0} - remaining
     for folder in (f"{shelf.folder}sealed/", f"{shelf.folder}skipped/") if gone else ():
         for key in objects.keys(folder):

@@ -104,6 +104,12 @@ class Run:
             clears=self.dag_run.clear_number or 0,
         )
 
+    @property
+    def expansion(self) -> Any:
+        """What the task's `.expand` or `.expand_kwargs` was given, if it is mapped."""
+        mapped = getattr(self.context["dag"].get_task(self.context["ti"].task_id), "op_kwargs_expand_input", None)
+        return mapped.value if mapped else None
+
     def add_dimensions(self) -> None:
         """Put the partition into the context, for templates and parameters."""
         context: Any = self.context

@@ -51,8 +51,7 @@ def label_for(partition_on: Sequence[str] | None, arguments: Arguments, run: Run
 
 def _takes_only_a_part(arguments: Arguments, run: Run) -> bool:
     """Whether each map index has its dimensions from one part of one mapped task, so that none covers another's."""
-    mapped = getattr(run.context["dag"].get_task(run.producer.task_id), "op_kwargs_expand_input", None)
-    sources = list(mapped.value.values()) if mapped and isinstance(mapped.value, Mapping) else []
+    sources = list(run.expansion.values()) if isinstance(run.expansion, Mapping) else []
     is_over_one_task = len(sources) == 1 and isinstance(sources[0], PlainXComArg)
     return is_over_one_task and sum(map(any, arguments.spans)) == 1 and not any(a.covers for a in arguments.upstream)
 
@@ -86,11 +85,9 @@ def _parts(partition: Partition, arguments: Arguments, run: Run) -> int:
 
     The bound is exact where the expansion shows it. Otherwise the result counts when the whole task is done.
     """
-    count = run.producer.map_count
-    task = run.context["dag"].get_task(run.producer.task_id)
-    if count == 1 or not partition or not task.is_mapped:
+    count, expansion = run.producer.map_count, run.expansion
+    if count == 1 or not partition or expansion is None:
         return count
-    expansion = task.op_kwargs_expand_input.value
 
     def listed(source: Any) -> list[Any] | None:
         items = source.resolve(run.context) if isinstance(source, XComArg) else source

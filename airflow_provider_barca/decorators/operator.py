@@ -103,8 +103,8 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         # Mapped and plain tasks both pass through here, before any template or argument is looked at.
         if parent is self:
             require_backend(f"{self.custom_operator_name} {self.task_id}")
-            self._blank_ordering_arguments()
             self._run = Run(context)
+            self._blank_ordering_arguments()
             if self._run.is_test and not (self._run.events or "partition" in self._run.conf):
                 self._run.partition = {**self._run.partition, **self._partition_of_test_inputs()}
             self._run.add_dimensions()
@@ -112,8 +112,7 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
 
     def _blank_ordering_arguments(self) -> None:
         """A task's output that is given to a parameter named `_like_this` only orders the tasks."""
-        mapped = getattr(self.dag.get_task(self.task_id), "op_kwargs_expand_input", None)
-        sources = mapped.value if mapped and isinstance(mapped.value, Mapping) else {}
+        sources = self._run.expansion if isinstance(self._run.expansion, Mapping) else {}
 
         def passed(name: str, value: Any) -> Any:
             is_output = holds(value, _is_task_output) or _is_task_output(sources.get(name))

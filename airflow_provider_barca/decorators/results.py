@@ -12,11 +12,11 @@ from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
 from airflow_provider_barca.datasets.origins import by_partition, first_lost
 from airflow_provider_barca.datasets.run import Run
-from airflow_provider_barca.decorators.sinking import write_sinks
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.internals import is_success_recorded
 from airflow_provider_barca.preview import describe
 from airflow_provider_barca.rows import row_of
+from airflow_provider_barca.sinks.export import export_all
 from airflow_provider_barca.store.artifact import Artifact, Label
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.entries import Entry
@@ -70,11 +70,20 @@ class Results:
         whole = artifacts.get(None)
         members = _members(whole) if whole and whole.holds_row else artifacts
         if self._operator.step_options.sinks:
-            write_sinks(self._operator.step_options, members, self._arguments, self._run)
+            self._export(members)
         if whole is None or (whole.holds_row and self._operator.multiple_outputs):
             return members
         self._operator.multiple_outputs = False  # None is a result too, but it has no keys to push.
         return whole if whole.length is None else StoredItems(whole)
+
+    def _export(self, artifacts: Artifacts) -> None:
+        options, arguments, own = self._operator.step_options, self._arguments, self._proposed[0].partition
+        partition = {name: own[name] for name in options.partition_on or sorted(own)}  # The order of its folders.
+        parameters = arguments.signature.parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+        names = {**defaults, **self._run.context, **partition, **arguments.by_name(arguments.given)}
+        labelled = {key: replace(each, partition=partition) for key, each in artifacts.items()}
+        export_all(options.sinks, labelled, names, self._run)
 
     def _save(self, value: Any, label: Label) -> Artifact:
         if isinstance(value, Artifact):

@@ -47,7 +47,7 @@ def export_all(
             if len(targets) < len(artifacts):
                 raise BarcaError(f"The outputs {list(artifacts)} need a path each. Put {{{{ output }}}} in it.")
             for url, artifact in targets.items():
-                export(sink, _inside(scratch, url) if scratch else url, artifact, ledger, run.dag_run.clear_number)
+                export(sink, _inside(scratch, url) if scratch else url, artifact, ledger)
         except Exception as error:
             failures.append((sink, error))
     if failures:
@@ -55,9 +55,10 @@ def export_all(
         raise BarcaError("\n".join(reasons)) from failures[0][1]
 
 
-def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger, clears: int = 0) -> None:
+def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger) -> None:
     content = short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
-    writer = Writer(artifact.dataset or "", artifact.producer, artifact.stored_at, clears, content, fragments(artifact))
+    producer = artifact.producer
+    writer = Writer(artifact.dataset or "", producer, artifact.stored_at, producer.clears, content, fragments(artifact))
     with tempfile.TemporaryDirectory(prefix="barca-") as staging:
         try:
             (write_dataset if sink.is_hive else write_file)(sink, url, artifact, writer, ledger, Path(staging))

@@ -103,9 +103,8 @@ class Catalog:
             # Its own task may settle it at any moment, and a reader may lack the right to write.
             with suppress(MissingObjectError, StoreRefusedError):
                 (artifact,) = self._read([f"{self.folder}pending/{entry.name}"])
-                verdict = bool(self.objects.stat(self._history_key(entry))) or self.outcomes.succeeded(
-                    artifact.producer
-                )
+                is_entered = self.objects.stat(self._history_key(entry)) is not None
+                verdict = is_entered or self.outcomes.succeeded(artifact.producer)
                 if verdict is None:
                     undecided.append(artifact)
                 else:

@@ -33,10 +33,9 @@ class Changes:
         self._objects, self._folder = objects, folder
 
     def note(self, artifact: Artifact) -> None:
-        change = Change(
-            artifact.dataset or "", artifact.partition, artifact.digest, Entry.of(artifact), artifact.covers
-        )
-        self._objects.put(self._place_of(dt.datetime.now(dt.UTC)) + change.entry.name, encode_record(change))
+        entry = Entry.of(artifact)
+        change = Change(artifact.dataset or "", artifact.partition, artifact.digest, entry, artifact.covers)
+        self._objects.put(self._place_of(dt.datetime.now(dt.UTC)) + entry.name, encode_record(change))
 
     def keys_since(self, moment: dt.datetime) -> list[str]:
         """Newest first. It costs the same however many changes came before `moment`."""
