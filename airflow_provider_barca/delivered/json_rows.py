@@ -1,7 +1,7 @@
 """JSON and JSON Lines as Arrow tables.
 
-The standard library parses, since the table libraries round large integers and take text for dates. One pass over the
-rows finds each column's type, and a second converts them.
+The standard library parses, since the table libraries round large integers and take text for dates. Once it has shown
+what the rows of a JSON Lines file are like, Arrow parses the blocks that have nothing new.
 """
 
 from __future__ import annotations
@@ -9,35 +9,26 @@ from __future__ import annotations
 import gzip
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from decimal import Decimal
-from itertools import accumulate, chain
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import accumulate, islice
+from typing import Any, TypeVar
 
-import msgspec
 import pyarrow as pa
 
+from airflow_provider_barca.delivered.json_quick import parse_plain
+from airflow_provider_barca.delivered.json_shapes import MAX_DEPTH, Shape, read_number
 from airflow_provider_barca.delivered.options import ReadOptions, setting
 from airflow_provider_barca.delivered.stream import MIB, Block, empty_file_error, open_bytes, read_blocks
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
+from airflow_provider_barca.formats.parallel import in_parallel
 
 MAX_DOCUMENT = 512 * MIB
-MAX_DEPTH = 32
-MAX_KEYS = 2_000
 _BLANK = re.compile(r"\s*")
 
+T = TypeVar("T")
 Rows = list[dict[str, Any]]
-
-
-def _number(text: str) -> float | Decimal:
-    """A float if `text` is how a program would print that float, else the exact number."""
-    number = float(text)
-    if (len(text) <= 16 and "e" not in text.lower()) or text == repr(number):
-        return number
-    exact = Decimal(text)
-    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.17g}")) else exact
 
 
 def _constant(text: str) -> str | None:
@@ -52,112 +43,66 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_constant, object_pairs_hook=_object)
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_DECODER = json.JSONDecoder(parse_float=read_number, parse_constant=_constant, object_pairs_hook=_object)
 
 
-class _Shape:
-    """What has been seen at one place in the rows: a column, a field of an object, or the items of a list."""
-
-    def __init__(self, place: str, depth: int = 0) -> None:
-        if depth > MAX_DEPTH:
-            raise ValueError(f"{place} is nested deeper than the limit of {MAX_DEPTH} levels")
-        self._place, self._depth = place, depth
-        self._seen: set[type] = set()
-        self._fields: dict[str, _Shape] = {}
-        self._items: _Shape | None = None
-        self._largest: Any = 0
-        self._scale = 0
-        self.type = pa.null()
-
-    def see(self, values: list[Any]) -> int:
-        """Take in more values, and return how many keys are known at and below this place."""
-        self._seen |= set(map(type, values)) - {type(None)}
-        keys = 0
-        if self._seen == {dict}:
-            by_key: dict[str, list[Any]] = defaultdict(list, {key: [] for key in self._fields})
-            for key, value in chain.from_iterable(each.items() for each in values if each):
-                by_key[key].append(value)
-            for key, found in by_key.items():
-                if key not in self._fields:
-                    self._fields[key] = _Shape(self._place or f"column {key!r}", self._depth + 1)
-                if (keys := keys + 1 + self._fields[key].see(found)) > MAX_KEYS:
-                    raise ValueError(f"the rows have more than the limit of {MAX_KEYS:,} different keys")
-        elif self._seen == {list}:
-            self._items = self._items or _Shape(self._place, self._depth + 1)
-            keys = self._items.see([*chain.from_iterable(filter(None, values))])
-        elif self._seen <= {int, float, Decimal}:
-            self._measure([*filter(None, values)])
-        self.type = self._choose_type()
-        return keys
-
-    def _measure(self, numbers: list[Any]) -> None:
-        self._largest = max(
-            [self._largest, *(each.copy_abs() if type(each) is Decimal else abs(each) for each in numbers)]
-        )
-        if self._seen != {int}:
-            exact = (Decimal(str(each)) for each in set(numbers))
-            self._scale = max([self._scale, *(-int(each.as_tuple().exponent) for each in exact)])
-            if any(type(each) is int and abs(each) > 2**53 for each in numbers):
-                self._seen.add(Decimal)
-
-    def _choose_type(self) -> pa.DataType:
-        seen = self._seen
-        if not seen:
-            return pa.null()
-        if seen == {bool}:
-            return pa.bool_()
-        if seen == {dict} and self._fields:
-            return pa.struct({key: shape.type for key, shape in self._fields.items()})
-        if seen == {list} and self._items:
-            return pa.list_(self._items.type)
-        if seen == {int} and self._largest < 2**63:
-            return pa.int64()
-        if seen == {float} or (seen == {int, float} and self._largest <= 2**53):
-            return pa.float64()
-        if seen <= {int, float, Decimal} and self._scale <= 38 and self._largest < 10 ** (38 - self._scale):
-            return pa.decimal128(38, self._scale)
-        return pa.string()
-
-    def to_array(self, values: list[Any]) -> pa.Array:
-        missing = pa.array([value is None for value in values], pa.bool_()) if pa.types.is_nested(self.type) else None
-        if pa.types.is_struct(self.type):
-            objects = [value or {} for value in values]
-            fields = [shape.to_array([each.get(key) for each in objects]) for key, shape in self._fields.items()]
-            return pa.StructArray.from_arrays(fields, list(self._fields), mask=missing)
-        if pa.types.is_list(self.type) and self._items:
-            offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
-            items = self._items.to_array([*chain.from_iterable(filter(None, values))])
-            return pa.ListArray.from_arrays(offsets, items, mask=missing)
-        if pa.types.is_decimal(self.type):
-            values = [None if value is None else Decimal(str(value)) for value in values]
-        elif self.type == pa.string() and self._seen != {str}:
-            values = [
-                value if value is None or type(value) is str else _ENCODER.encode(value).decode() for value in values
-            ]
-        return pa.array(values, self.type)
+class _TypeChangedError(Exception):
+    """The tables given so far are of a type that later rows do not fit."""
 
 
-def json_tables(file: File, options: ReadOptions, *, is_lines: bool) -> Iterator[pa.Table]:
-    """The file's rows, as tables of one schema."""
-    document = None if is_lines else _document_rows(file, options)
+def read_json(file: File, options: ReadOptions, keep: Callable[[Iterable[pa.Table]], T], *, is_lines: bool) -> T:
+    """Give `keep` the tables, all of one schema. It is called afresh when a value far down changes a type."""
+    shape, document = Shape(""), None if is_lines else _document_rows(file, options)
 
-    def batches() -> Iterator[Rows]:
+    def batches() -> Generator[Rows | pa.Table]:
         if document is None:
-            return filter(None, (_rows(file, _decode(file, block)) for block in read_blocks(file, options)))
+            return _line_batches(file, options, shape)
         return (document[start : start + 50_000] for start in range(0, len(document), 50_000))
 
-    shape = _Shape("")
     try:
-        for rows in batches():
-            shape.see(rows)
-        if not pa.types.is_struct(shape.type):
-            raise empty_file_error(file)
-        _refuse_twins(shape.type.names)
-        for rows in batches():
-            yield pa.Table.from_struct_array(shape.to_array(rows))
+        while True:
+            with suppress(_TypeChangedError), closing(batches()) as reading:
+                return keep(_tables(file, reading, shape))
     except ValueError as error:
         raise _not_a_table(file.path, error) from None
+
+
+def _tables(file: File, batches: Iterator[Rows | pa.Table], shape: Shape) -> Iterator[pa.Table]:
+    """After a change the rest is only looked at, so that the next reading starts from what the whole file shows."""
+    first, is_steady, fault = None, True, None
+    for batch in filter(len, batches):
+        if isinstance(batch, list):
+            shape.see(batch)
+            first = first or (shape.type, shape.is_plain)
+            is_steady &= first == (shape.type, shape.is_plain) and pa.types.is_struct(shape.type)
+        if is_steady and not fault:
+            try:
+                yield pa.Table.from_struct_array(shape.to_array(batch)) if isinstance(batch, list) else batch
+            except UnicodeError as error:  # Half a surrogate pair. It has no line to name, so other faults go first.
+                fault = error
+    if not pa.types.is_struct(shape.type):
+        raise empty_file_error(file)
+    _refuse_twins(shape.type.names)
+    if not is_steady:
+        raise _TypeChangedError
+    if fault:
+        raise fault
+
+
+def _line_batches(file: File, options: ReadOptions, shape: Shape) -> Generator[Rows | pa.Table]:
+    """Each block as a table if it has nothing new for `shape`, else as rows."""
+
+    def parse(job: tuple[Block, pa.StructType | None]) -> Block | pa.Table:
+        block, row_type = job
+        table = parse_plain(block.data, row_type) if row_type else None
+        return block if table is None else table
+
+    with closing(read_blocks(file, options)) as blocks:
+        for block in islice(blocks, 1):  # Alone, so that the others start from its type.
+            yield _rows(file, _decode(file, block))
+        jobs = ((block, shape.type if shape.is_plain and shape.type.num_fields else None) for block in blocks)
+        for parsed in in_parallel(parse, jobs):
+            yield _rows(file, _decode(file, parsed)) if isinstance(parsed, Block) else parsed
 
 
 def _refuse_twins(names: list[str]) -> None:

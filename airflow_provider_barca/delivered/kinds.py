@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_barca.delivered.options import ReadOptions
+from airflow_provider_barca.delivered.scanning import literal, matches
 
 MISSING_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N")
 """These mean "missing" among numbers, dates and booleans. Among text they are text: NA is also Namibia."""
 
 FEW_VALUES = 500
+_ZERO = pa.scalar(0, pa.int32())
 
 _WHOLE = r"(?:0|[1-9]\d{0,14})"  # A leading zero or a 16th digit makes it a code.
 _INTEGER = f"-?{_WHOLE}"
@@ -29,6 +31,10 @@ _FLOAT = (
     r"|[iI]nf(?:inity)?)"
 )
 _SHORT_FLOAT = r"-?(?:0|[1-9]\d{0,8})(?:\.\d{1,8})?"
+LONG_FLOAT = r"-?(?:\d|[1-9][\d.]{0,16}\d|0\.0*(?:0|[1-9]\d{0,16})|\d(?:\.\d+)?e-\d\d)"
+"""Far smaller than `_FLOAT`. What else it lets through, Arrow refuses (1.2.3) or reads as `LONG_FLOAT_END` or more."""
+
+LONG_FLOAT_END = 1e15
 # Marks such as 2- and (1), a telephone number, an IP address: a column of nothing else is not one of numbers.
 _NUMBER_LIKE_CODE = r"\d+-?|\(\d+\)|\d{3} \d{3} \d{3}|\d{3}(?:\.\d{3}){3}"
 _ISO_DATE = r"(?:[1-9]\d{3}|0001)-\d\d-\d\d"
@@ -58,6 +64,8 @@ class Kind:
 
     def convert(self, text: pa.Array) -> pa.Array | None:
         """The values, or None if any of them is not of this kind."""
+        if self.pattern and not _all_match(self.pattern, {*text[:3].to_pylist()} - {None, *MISSING_MARKERS}):
+            return None  # Most kinds are ruled out here, at little cost.
         if self.type != pa.string() and self.name != "empty":
             text = without(text, MISSING_MARKERS)
         if text.null_count == len(text):
@@ -70,17 +78,8 @@ class Kind:
             return None
 
 
-def literal(text: str) -> str:
-    """A pattern for exactly this text."""
-    return "".join(each if each.isalnum() or not each.isascii() else f"\\x{ord(each):02x}" for each in text)
-
-
-def matches(value: pa.Array, pattern: str) -> bool:
-    return pc.match_substring_regex(value, rf"\A(?:{pattern})\z")[0].as_py()
-
-
 def without(text: pa.Array, missing: tuple[str, ...]) -> pa.Array:
-    is_missing = pc.is_in(text, pa.array(missing))
+    is_missing = pc.is_in(text, pa.array(missing)) if any(missing) else pc.equal(pc.binary_length(text), _ZERO)
     return pc.if_else(is_missing, pa.scalar(None, text.type), text) if is_missing.true_count else text
 
 
@@ -90,9 +89,13 @@ def _joined(text: pa.Array) -> pa.Array:
     return pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), "\n")
 
 
+def _all_match(pattern: str, values: Iterable[str]) -> bool:
+    return all(map(re.compile(pattern, re.ASCII).fullmatch, values))
+
+
 def _require(text: pa.Array, pattern: str) -> None:
     if len(text) < FEW_VALUES:  # Arrow compiles a pattern at each call, which would be most of the work.
-        fits = all(map(re.compile(pattern, re.ASCII).fullmatch, text.drop_null().to_pylist()))
+        fits = _all_match(pattern, text.drop_null().to_pylist())
     else:
         fits = matches(_joined(text), rf"(?:(?:{pattern})(?:\n|\z))*")
     if not fits:
@@ -173,7 +176,9 @@ def list_kinds(options: ReadOptions, declared: str | None = None) -> list[Kind]:
         Kind("code", pa.string(), _NUMBER_LIKE_CODE),
         *_numbers(".", is_declared=bool(declared)),
         *_numbers(",", is_declared=bool(declared)),
-        Kind("boolean", pa.bool_(), "(?i:true|false|1|0)" if declared else "(?i:true|false)"),
+        Kind(
+            "boolean", pa.bool_(), f"(?i:true|false{'|1|0' if declared else ''})", plain="[Tt]rue|[Ff]alse|TRUE|FALSE"
+        ),
         _plain("date", pa.date32(), _ISO_DATE),
         _plain("timestamp", pa.timestamp("us"), f"{_ISO_DATE}(?:{_CLOCK % 6})?"),
         _plain("timestamp", pa.timestamp("ns"), f"{_ISO_DATE}(?:{_CLOCK % 9})?"),

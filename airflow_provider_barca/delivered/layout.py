@@ -54,8 +54,10 @@ def find_layout(file: File, options: ReadOptions, *, is_tsv: bool) -> Layout:
     delimiter = options.delimiter
     if lines and (declared := re.fullmatch(r'"?sep=([,;\t|])"?\n', lines[0])):  # Excel's convention
         first_line, lines, delimiter = first_line + 1, lines[1:], delimiter or declared[1]
-    splits = {each: _split(lines, first_line, each, options.quote) for each in delimiter or DELIMITERS}
-    delimiter = delimiter or _choose_delimiter(file, splits, "\t" if is_tsv else ",")
+    default, top = "\t" if is_tsv else ",", "".join(lines)
+    candidates = delimiter or [each for each in DELIMITERS if each in top or each == default]
+    splits = {each: _split(lines, first_line, each, options.quote) for each in candidates}
+    delimiter = delimiter or _choose_delimiter(file, splits, default)
     rows = splits[delimiter]
     if options.columns and (lines or options.skip_rows):
         return Layout(delimiter, options.columns, first_line, first_line)

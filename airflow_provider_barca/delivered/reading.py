@@ -85,7 +85,7 @@ def _read_each(files: Sequence[File], options: ReadOptions, spools: Sequence[Pat
     import pyarrow as pa
 
     from airflow_provider_barca.delivered.delimited import DelimitedFile, align_files
-    from airflow_provider_barca.delivered.json_rows import json_tables
+    from airflow_provider_barca.delivered.json_rows import read_json
 
     keeps = [partial(_spool, path) for path in spools] if spools else [pa.concat_tables] * len(files)
     results: list[Any] = []
@@ -98,7 +98,7 @@ def _read_each(files: Sequence[File], options: ReadOptions, spools: Sequence[Pat
         elif format == "parquet" and spools:
             results.append(_parquet_source(file, options, spools[index]))
         else:
-            results.append(keep(json_tables(file, options, is_lines=format == "jsonl")))
+            results.append(read_json(file, options, keep, is_lines=format == "jsonl"))
     align_files([*delimited.values()], options)
     for index, each in delimited.items():
         if not each.is_read:

@@ -1,7 +1,7 @@
 """Delimited text to Arrow tables, a block at a time.
 
 Arrow parses every value. It is lenient about quotes, though: one left open swallows the rows below it. So a block is
-first matched against the grammar of CSV, with Arrow's linear-time regular expressions.
+first checked against the grammar of CSV.
 """
 
 from __future__ import annotations
@@ -9,14 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Generator, Iterator, Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from airflow_provider_barca.delivered import stream
-from airflow_provider_barca.delivered.kinds import MISSING_MARKERS, Kind, literal, matches
+from airflow_provider_barca.delivered.kinds import LONG_FLOAT, LONG_FLOAT_END, MISSING_MARKERS, Kind
 from airflow_provider_barca.delivered.layout import DELIMITERS, Layout
 from airflow_provider_barca.delivered.options import ReadOptions, setting
+from airflow_provider_barca.delivered.scanning import cut, is_any, literal, matches, replace
 from airflow_provider_barca.delivered.stream import Block
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
@@ -41,16 +43,15 @@ class Records:
         padded = f"[{space}]*(?:(?:{quoted}{bare})[{space}]*)?"
         self._record = rf"{padded}(?:{delimiter}{padded})*\n"
         self._padded_field = rf"[{space}]*({self._field})[{space}]*([{delimiter}\n])"
-        self._padded_end = rf"[{space}]+([{delimiter}\n])[{space}]*|([{delimiter}\n])[{space}]+"
-        self._with_paired_quotes = rf"(?:(?:[{space}]*(?:{quoted})[{space}]*|[^{quote}{delimiter}\n]*)[{delimiter}\n])*"
+        self._separators = layout.delimiter + "\n"
 
     def blocks(self) -> Generator[Block]:
         """The text below the header, cut between records."""
-        quote, line, rest = self.options.quote.encode(), 0, b""
+        line, rest = 0, b""
         for block in self._without_footer(stream.read_blocks(self.file, self.options)):
             block = block.from_line(self.layout.first_checked_line)
             start, data = (line, rest + block.data) if rest else block
-            rest = _replace(data, rf"\A(?:{self._record})*", "") if quote and quote in data else b""
+            rest = b"" if self._are_paired(data, self._quotes(data)) else replace(data, rf"\A(?:{self._record})*", "")
             whole = data[: len(data) - len(rest)]
             if (rows := Block(start, whole).from_line(self.layout.first_line)).data:
                 yield rows
@@ -67,9 +68,10 @@ class Records:
     def _without_footer(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Each block is held back until the next has come, since the last lines may be no part of the table."""
         footer, blank = self.options.skip_footer, f" \t\n{self.layout.delimiter}".encode()
+        above_footer = re.compile(rb"(?:.*\n){%d}[%s]*+." % ((footer or 0) + 1, re.escape(blank)))
         held = next(blocks, Block(1, b""))
         for block in blocks:
-            if block.data.rstrip(blank).count(b"\n") > (footer or 0) or len(held.data) > stream.MAX_LINE:
+            if above_footer.match(block.data) or len(held.data) > stream.MAX_LINE:
                 yield held
                 held = block
             else:
@@ -89,31 +91,42 @@ class Records:
         if not kinds or width > MAX_COLUMNS_IN_ONE_PATTERN or self.layout.delimiter not in DELIMITERS:
             return None
         missing = [*MISSING_MARKERS, *self.options.null_values]
-        markers = "|".join(literal(each) for each in missing if not {self.layout.delimiter, *"\"'\n"} & {*each})
-        fields = [self._field] * width
+        special = {*self._separators, *"\"'"}
+        markers = "|".join(literal(each) for each in missing if each == each.strip() and not special & {*each})
+        floats = [position for position, kind in kinds.items() if kind.type == pa.float64()]
+        if width + 2 * len(floats) > MAX_COLUMNS_IN_ONE_PATTERN:
+            floats = []  # There is no room for long ones, each of which takes that of three columns.
+        fields, has_quotes = [self._field] * width, self._has_quotes(block.data)
         for position, kind in kinds.items():
-            value = f"(?:{kind.plain}|{markers}|)"
-            fields[position] = f"(?:{value}|{self._quote}{value}{self._quote})"
-        if not matches(_one_value(block.data), rf"(?:{self._delimiter.join(fields)}\n)*"):
+            value = f"(?:{LONG_FLOAT if position in floats else kind.plain}|{markers}|)"
+            fields[position] = f"(?:{value}|{self._quote}{value}{self._quote})" if has_quotes else value
+        if not matches(block.data, rf"(?:{self._delimiter.join(fields)}\n)*"):
             return None
         try:
-            return self._parse(block.data, {position: kind.type for position, kind in kinds.items()}, missing)
+            table = self._parse(block.data, {position: kind.type for position, kind in kinds.items()}, missing)
         except pa.ArrowInvalid:  # such as the 30th of February
             return None
+        return None if any((abs(table[each].to_numpy()) >= LONG_FLOAT_END).any() for each in floats) else table
 
     def trimmed(self, block: Block) -> Block:
         """Without the spaces around fields. It is `block` itself if there are none."""
-        data, quote = block.data, self.options.quote.encode()
-        has_spaces = any(space.encode() in data for space in self._spaces)
-        if not has_spaces or matches(_one_value(data), rf"(?:{self._field}[{self._delimiter}\n])*"):
+        data = block.data
+        spaces = "".join(space for space in self._spaces if space.encode() in data)
+        if not spaces:
             return block
-        if quote and quote in data and not matches(_one_value(data), self._with_paired_quotes):
-            return Block(block.line, _replace(data, self._padded_field, r"\1\2"))  # several times as slow
-        # Every second piece lies outside the quotes.
-        pieces = data.split(quote) if quote else [data]
-        outside = _replace(quote.join(pieces[::2]).lstrip(self._spaces.encode()), self._padded_end, r"\1\2")
-        pieces[::2] = outside.split(quote) if quote else [outside]
-        return Block(block.line, quote.join(pieces))
+        codes = np.frombuffer(data, np.uint8)
+        is_space, is_separator = is_any(codes, spaces), is_any(codes, self._separators)
+        edges = np.flatnonzero(is_space[:-1] & is_separator[1:] | is_separator[:-1] & is_space[1:]) + 1
+        if not len(edges) and not is_space[0]:
+            return block
+        # An even number of quotes lies before what is outside them, provided that they all come in pairs.
+        outside = edges[np.searchsorted(quotes := self._quotes(data), edges) % 2 == 0]
+        pieces = pc.ascii_trim(cut(data, outside).view(pa.string()), spaces)
+        data = pieces.buffers()[2][: pc.sum(pc.binary_length(pieces)).as_py()].to_pybytes()
+        if not (self._are_paired(block.data, quotes) or self._are_paired(data, self._quotes(data))):
+            is_tidy = matches(block.data, rf"(?:{self._field}[{self._delimiter}\n])*")
+            data = block.data if is_tidy else replace(block.data, self._padded_field, r"\1\2")  # many times as slow
+        return Block(block.line, data) if len(data) < len(block.data) else block
 
     def parse_text(self, block: Block) -> pa.Table:
         """Every field as text."""
@@ -130,6 +143,21 @@ class Records:
             f"Correct the file, or {remedy}. If the header or the delimiter was misjudged, set `skip_rows` "
             "(the lines above the header), `columns` (the names) or `delimiter` there."
         )
+
+    def _has_quotes(self, data: bytes) -> bool:
+        return bool(self.options.quote) and self.options.quote.encode() in data
+
+    def _quotes(self, data: bytes) -> np.ndarray:
+        """Where they are."""
+        if not self._has_quotes(data):
+            return np.empty(0, int)
+        return np.flatnonzero(is_any(np.frombuffer(data, np.uint8), self.options.quote))
+
+    def _are_paired(self, data: bytes, quotes: np.ndarray) -> bool:
+        """Whether quotes only enclose whole fields, or are doubled in them. If so, the block is whole records."""
+        # Before the first byte, at -1, stands the last line's end.
+        beside = np.frombuffer(data, np.uint8)[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+        return len(quotes) % 2 == 0 and bool(is_any(beside, self._separators + self.options.quote).all())
 
     def _split(self, block: Block) -> list[bytes]:
         return re.findall(self._record.encode(), block.data)
@@ -181,12 +209,3 @@ class Records:
                     raise self.ragged_error(line, f"the row has {width} fields and the header has {named}", remedy)
             line += record.count(b"\n")
         return b"".join(records)
-
-
-def _one_value(data: bytes) -> pa.Array:
-    offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
-    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
-
-
-def _replace(data: bytes, pattern: str, replacement: str) -> bytes:
-    return pc.replace_substring_regex(_one_value(data), pattern, replacement)[0].as_py()

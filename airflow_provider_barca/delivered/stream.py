@@ -70,6 +70,8 @@ def open_bytes(file: File, options: ReadOptions) -> Iterator[io.BufferedReader]:
 
 def read_blocks(file: File, options: ReadOptions, max_line: int | None = None) -> Generator[Block]:
     """The file's text. The first block is small, so that a look at the top costs little."""
+    from airflow_provider_barca.delivered.scanning import count_lines  # It needs numpy, which parsing a Dag does not.
+
     max_line = max_line or MAX_LINE
     with open_bytes(file, options) as stream:
         marked = json.detect_encoding(stream.peek(4)[:4])
@@ -89,7 +91,7 @@ def read_blocks(file: File, options: ReadOptions, max_line: int | None = None) -
                     )
                 data = (text if text.endswith("\n") else text + "\n").encode()
                 yield Block(line, data)
-                line += data.count(b"\n")
+                line += count_lines(data)
         except UnicodeError as error:
             is_exact = isinstance(error, UnicodeEncodeError)
             where = line + text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else line
