@@ -1,19 +1,23 @@
-"""A delivered CSV into pandas, against `pandas.read_csv`, and the memory of the lazy readers.
+"""Delivered text files against each library's own reader, and the memory of the lazy readers.
 
 python -m benchmarks.delivered_csv [megabytes]
 """
 
+import gzip
 import io
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow.csv
+import pyarrow.json
 
-from airflow_provider_barca.delivered import read_delivered
+from airflow_provider_barca.delivered import discard_spools, read_delivered
 from airflow_provider_barca.formats import File, Reader
 from benchmarks import data
 from benchmarks.measure import interleaved, print_row, print_target
@@ -29,6 +33,13 @@ else:
     table.select("distance").sum().collect(engine="streaming")
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
+PLAIN_CALLS = {
+    Reader.PANDAS: (pd.read_csv, partial(pd.read_json, lines=True)),
+    Reader.POLARS: (pl.read_csv, pl.read_ndjson),
+    Reader.POLARS_LAZY: (pl.scan_csv, pl.scan_ndjson),
+    Reader.ARROW: (pyarrow.csv.read_csv, pyarrow.json.read_json),
+    Reader.DUCKDB: (duckdb.read_csv, duckdb.read_json),
+}
 
 
 def write_flights(path, megabytes):
@@ -51,30 +62,65 @@ def peak_megabytes(path, reader):
     return int(subprocess.check_output([sys.executable, "-c", LAZY_SUM, path, reader.name])) / 1024
 
 
+def ours(path, reader=Reader.PANDAS):
+    return read_delivered([File(path)], reader)
+
+
+def pandas_with_types(path, sample):
+    """`pandas.read_csv`, told the types of barca's frame `sample`. It has no way to give dates but as timestamps."""
+    times = [name for name, dtype in sample.dtypes.items() if dtype.kind == "M" or dtype.name == "object"]
+    return pd.read_csv(path, dtype=sample.dtypes.drop(times).to_dict(), parse_dates=times, date_format="ISO8601")
+
+
+def against_pandas(path):
+    peers = {
+        "pandas.read_csv": partial(pd.read_csv, path),
+        "pandas.read_csv, with barca's types": partial(pandas_with_types, path, ours(path).head(0).copy()),
+    }
+    alone = {"pyarrow alone, into pandas": lambda: pyarrow.csv.read_csv(path).to_pandas()}
+    times = interleaved({"barca": partial(ours, path), **peers, **alone}, rounds=3)
+    print_row(f"{path.stat().st_size / 1e6:,.0f} MB of {path.stem}", "seconds", first=42)
+    for name, seconds in times.items():
+        print_row(name, f"{seconds:.2f}", first=42)
+    for name in peers:
+        print_target(f"Speed against {name}", times[name] / times["barca"], must=2, aim=2)
+
+
+def fetched(read, path):
+    table = read(str(path))
+    if isinstance(table, duckdb.DuckDBPyRelation):
+        return table.to_arrow_table()
+    return table.collect() if isinstance(table, pl.LazyFrame) else table
+
+
+def against_each_library(folder):
+    """TPC-H orders, in each text format, read to the last row."""
+    data.tpch(0.5, ["orders"], folder)
+    orders = pl.read_parquet(Path(folder, "orders.parquet")).cast({pl.Decimal: pl.Float64})
+    duckdb.execute("SET autoinstall_known_extensions = false")
+    print_row("ms: barca / plain call", *(reader.name.lower() for reader in PLAIN_CALLS), first=30, width=16)
+    for rows in (orders.head(1000), orders):
+        csv, packed, lines = (Path(folder, f"orders.{suffix}") for suffix in ("csv", "csv.gz", "jsonl"))
+        rows.write_csv(csv)
+        rows.write_ndjson(lines)
+        packed.write_bytes(gzip.compress(csv.read_bytes(), 4))
+        for path in (csv, packed, lines):
+            cells = []
+            for reader, calls in PLAIN_CALLS.items():
+                reads = {"barca": partial(ours, reader=reader), "plain": calls[path is lines]}
+                actions = {name: partial(fetched, read, path) for name, read in reads.items()}
+                times = interleaved(actions, rounds=3, between=discard_spools)
+                cells.append(" / ".join(f"{seconds * 1000:,.0f}" for seconds in times.values()))
+            print_row(f"{len(rows):,} rows, {path.name}", *cells, first=30, width=16)
+
+
 def main(megabytes=1000):
     with tempfile.TemporaryDirectory() as folder:
         path = write_flights(Path(folder, "flights.csv"), megabytes)
         fifth = write_flights(Path(folder, "fifth.csv"), megabytes / 5)
-        times = interleaved(
-            {
-                "barca": lambda: read_delivered([File(path)], Reader.PANDAS),
-                "pandas.read_csv": lambda: pd.read_csv(path),
-                "pandas.read_csv, with the times parsed": lambda: pd.read_csv(path, parse_dates=["time_hour"]),
-                "pyarrow alone, into pandas": lambda: pyarrow.csv.read_csv(path).to_pandas(),
-                "polars alone, into pandas": lambda: pl.read_csv(path, null_values="NA").to_pandas(),
-            },
-            rounds=3,
-        )
-        print_row(f"{path.stat().st_size / 1e6:,.0f} MB of flights", "seconds", first=42)
-        for name, seconds in times.items():
-            print_row(name, f"{seconds:.2f}", first=42)
-        print_target("Speed against pandas.read_csv", times["pandas.read_csv"] / times["barca"], must=2, aim=2)
-        lines = write_lineitem(Path(folder, "lineitem.csv"), megabytes)
-        ours, theirs = interleaved(
-            {"barca": lambda: read_delivered([File(lines)], Reader.PANDAS), "pandas": lambda: pd.read_csv(lines)}, 1
-        ).values()
-        measure = f"{lines.stat().st_size / 1e6:,.0f} MB of TPC-H lineitem: {ours:.1f} s against {theirs:.1f} s"
-        print_target(measure, theirs / ours, must=2, aim=2)
+        against_pandas(path)
+        against_pandas(write_lineitem(Path(folder, "lineitem.csv"), megabytes))
+        against_each_library(folder)
         for reader in (Reader.POLARS_LAZY, Reader.DUCKDB):
             small, large = peak_megabytes(fifth, reader), peak_megabytes(path, reader)
             measure = f"{reader.value}: {large:.0f} MB at peak, {small:.0f} MB at a fifth"
