@@ -66,16 +66,15 @@ def ours(path, reader=Reader.PANDAS):
     return read_delivered([File(path)], reader)
 
 
-def pandas_with_types(path, sample):
-    """`pandas.read_csv`, told the types of barca's frame `sample`. It has no way to give dates but as timestamps."""
-    times = [name for name, dtype in sample.dtypes.items() if dtype.kind == "M" or dtype.name == "object"]
-    return pd.read_csv(path, dtype=sample.dtypes.drop(times).to_dict(), parse_dates=times, date_format="ISO8601")
-
-
 def against_pandas(path):
+    """pandas leaves dates as text, and makes floats of integers with gaps, unless it is told the types."""
+    dtypes = ours(path).dtypes
+    dates = [name for name, dtype in dtypes.items() if dtype.kind == "M" or dtype.name == "object"]
+    with_dates = partial(pd.read_csv, path, parse_dates=dates, date_format="ISO8601")
     peers = {
         "pandas.read_csv": partial(pd.read_csv, path),
-        "pandas.read_csv, with barca's types": partial(pandas_with_types, path, ours(path).head(0).copy()),
+        "pandas.read_csv, with dates parsed": with_dates,
+        "pandas.read_csv, with barca's types": partial(with_dates, dtype=dtypes.drop(dates).to_dict()),
     }
     alone = {"pyarrow alone, into pandas": lambda: pyarrow.csv.read_csv(path).to_pandas()}
     times = interleaved({"barca": partial(ours, path), **peers, **alone}, rounds=3)

@@ -18,7 +18,7 @@ from airflow_provider_barca.delivered import stream
 from airflow_provider_barca.delivered.kinds import LONG_FLOAT, LONG_FLOAT_END, MISSING_MARKERS, Kind
 from airflow_provider_barca.delivered.layout import DELIMITERS, Layout
 from airflow_provider_barca.delivered.options import ReadOptions, setting
-from airflow_provider_barca.delivered.scanning import cut, is_any, literal, matches, replace
+from airflow_provider_barca.delivered.scanning import cut, find_between, is_any, literal, matches, replace
 from airflow_provider_barca.delivered.stream import Block
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
@@ -114,10 +114,8 @@ class Records:
         spaces = "".join(space for space in self._spaces if space.encode() in data)
         if not spaces:
             return block
-        codes = np.frombuffer(data, np.uint8)
-        is_space, is_separator = is_any(codes, spaces), is_any(codes, self._separators)
-        edges = np.flatnonzero(is_space[:-1] & is_separator[1:] | is_separator[:-1] & is_space[1:]) + 1
-        if not len(edges) and not is_space[0]:
+        edges = find_between(data, spaces, self._separators)
+        if not len(edges) and chr(data[0]) not in spaces:
             return block
         # An even number of quotes lies before what is outside them, provided that they all come in pairs.
         outside = edges[np.searchsorted(quotes := self._quotes(data), edges) % 2 == 0]

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_provider_barca.delivered import discard_spools, kinds, read_delivered, stream
+from airflow_provider_barca.delivered import discard_spools, kinds, read_delivered, scanning, stream
 from airflow_provider_barca.formats import File, Reader
 
 
@@ -32,4 +32,5 @@ def small_blocks(monkeypatch):
     """Makes a small file take the paths of a large one."""
     monkeypatch.setattr(stream, "FIRST_BLOCK", 40)
     monkeypatch.setattr(stream, "BLOCK", 300)
+    monkeypatch.setattr(scanning, "WINDOW", 70)
     monkeypatch.setattr(kinds, "FEW_VALUES", 4)
