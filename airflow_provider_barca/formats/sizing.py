@@ -15,5 +15,5 @@ def row_group_rows(bytes_a_row: float, columns: int, total_rows: int | None = No
     rows = min(max(max(_BYTES, columns * _BYTES_A_COLUMN) // row_bytes, 1), _MAX_ROWS)
     if total_rows is None or total_rows <= rows // 2:
         return rows
-    rows *= 2  # Quicker to encode, and a table that is in memory already takes no more for it.
+    rows *= 4  # Quicker to encode, and a table that is in memory already takes no more for it.
     return math.ceil(total_rows / (2 * math.ceil(total_rows / rows / 2)))  # an even number of equal groups

@@ -11,6 +11,7 @@ import pytest
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats.faults import InexactError
 from tests.formats.compare import WRITERS, assert_identical, read
 
 ROWS = 300_000
@@ -151,3 +152,41 @@ def test_text_that_repeats_is_the_same_in_three_readers(store, kind, words):
     for word in words[:2]:
         found = read(part, Reader.DUCKDB).filter(duckdb.ColumnExpression("text") == duckdb.ConstantExpression(word))
         assert len(found) == (0 if word is None else texts[3:].to_pylist().count(word))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()], ids=str)
+@pytest.mark.parametrize("seed", range(4))
+def test_codes_of_one_length_are_the_same_in_three_readers(store, kind, seed):
+    random = np.random.default_rng(seed)
+
+    def codes(*lengths):
+        words = ["".join(random.choice(list("AZ\0\x7f"), length)) for length in lengths * 20]
+        return pa.array(words, kind).take(pa.array(random.integers(0, len(words), 70_009), mask=nulls))
+
+    nulls = random.random(70_009) < seed % 2 / 10
+    columns = {f"of_{length}": codes(length) for length in range(1, 10)}
+    columns["two_on_average"] = pa.array(["a", "bcd"] * 35_004 + ["ef"], kind)
+    columns["one_letter"] = pa.array(["é", "ab", "ÿ"], kind).take(random.integers(0, 3, 70_009))
+    table = pa.table(columns).slice(seed * 2)
+    part = store(table)
+
+    assert read(part).equals(table)
+    assert pl.read_parquet(part.source.location).equals(pl.DataFrame(table))
+    assert duckdb.read_parquet(part.source.location).to_arrow_table().cast(table.schema).equals(table)
+
+
+@pytest.mark.parametrize("bits", range(1, 33))
+def test_steps_of_each_width_are_packed_exactly(store, bits):
+    table = pa.table({"x": np.random.default_rng(bits).integers(0, 2**bits, 5003).cumsum()})
+    path = store(table).source.location
+    assert pq.read_table(path).equals(table)
+    assert pl.read_parquet(path).to_arrow().equals(table)
+
+
+def test_repeating_text_is_read_whole_when_one_array_cannot_hold_it(store, table, monkeypatch):
+    def overflow(column, field):
+        raise InexactError("Take operation overflowed binary array capacity")
+
+    part = store(table)
+    monkeypatch.setattr("airflow_provider_barca.formats.parquet.reader.convert_column", overflow)
+    assert read(part).equals(table)

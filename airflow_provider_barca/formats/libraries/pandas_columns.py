@@ -18,6 +18,7 @@ from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.libraries import pandas_cells, pyarrow
 
 _MISSING = {"None": None, "nan": np.nan, "NA": pd.NA, "NaT": pd.NaT}
+_NAT = np.iinfo("int64").min
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 Column = tuple[pa.Field, Any]
@@ -66,18 +67,22 @@ def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
             described = {"dtype": "pendulum"}
         elif array.type.to_pandas_dtype() != dtype:
             raise InexactError(f"has the time zone {dtype.tz!r}, which has no name")
-    elif isinstance(dtype, np.dtype) and dtype.kind == "f":
-        array = _floats_to_arrow(values.to_numpy())
-    elif isinstance(dtype, np.dtype) and dtype.kind in "biumM":
-        array = pa.array(values.to_numpy(), from_pandas=True)
+    elif isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
+        array = _numbers_to_arrow(values.to_numpy())
     else:
         raise InexactError(f"has the dtype {dtype}")
     return pa.field(name, array.type), array, described
 
 
-def _floats_to_arrow(values: np.ndarray) -> pa.Array:
-    """In numpy, NaN is how a missing value is written. pyarrow takes four times as long to find them."""
-    array, is_present = pa.array(values), values == values
+def _numbers_to_arrow(values: np.ndarray) -> pa.Array:
+    """In numpy, NaN or NaT is how a missing value is written. pyarrow takes four times as long to find them."""
+    if values.dtype.kind == "f":
+        array, is_present = pa.array(values), values == values
+    elif values.dtype.kind in "mM" and values.dtype.isnative:
+        ticks = values.view("int64")
+        array, is_present = pa.array(ticks).view(pa.from_numpy_dtype(values.dtype)), ticks != _NAT
+    else:
+        return pa.array(values, from_pandas=True)
     if is_present.all():
         return array
     validity = pa.py_buffer(np.packbits(is_present, bitorder="little"))
@@ -197,12 +202,17 @@ def _numbers(column: pa.ChunkedArray, is_owned: bool) -> np.ndarray:
     kind = column.type
     if types.is_floating(kind) and column.null_count:  # pyarrow would look at the rows one by one
         values = _raw(column, is_owned)
-        values[np.flatnonzero(to_numpy(column.is_null().combine_chunks().cast(pa.uint8()), "bool"))] = np.nan
+        values[np.flatnonzero(_nulls(column))] = np.nan
     elif column.null_count or types.is_boolean(kind):
         values = column.to_numpy()
     else:
         values = _raw(column, is_owned)
     return values if values.flags.writeable else values.copy()
+
+
+def _nulls(column: pa.ChunkedArray) -> np.ndarray:
+    bits = pa.concat_arrays(column.is_null().chunks or [pa.nulls(0, pa.bool_())]).buffers()[1]
+    return np.unpackbits(np.frombuffer(bits, "uint8"), count=len(column), bitorder="little").view("bool")
 
 
 def _raw(column: pa.ChunkedArray, is_owned: bool) -> np.ndarray:
@@ -219,7 +229,7 @@ def _raw(column: pa.ChunkedArray, is_owned: bool) -> np.ndarray:
 def _nullable(column: pa.ChunkedArray) -> Any:
     if types.is_float16(column.type):
         column = column.cast(pa.float32())
-    mask = column.is_null().to_numpy()
+    mask = _nulls(column)
     if types.is_boolean(column.type):
         return pd.arrays.BooleanArray(column.fill_null(False).to_numpy(), mask)
     values = _raw(column, is_owned=False)
@@ -229,7 +239,9 @@ def _nullable(column: pa.ChunkedArray) -> Any:
 
 def _times(column: pa.ChunkedArray, is_owned: bool) -> Any:
     values = _numbers(column, is_owned)
-    if np.count_nonzero(np.isnat(values)) > column.null_count:  # the least integer is a time in Arrow, and NaT here
+    if (
+        np.count_nonzero(values.view("int64") == _NAT) > column.null_count
+    ):  # the least integer is a time in Arrow, and NaT here
         return pd.arrays.ArrowExtensionArray(column)
     if getattr(column.type, "tz", None):
         return pd.array(values, copy=False).view(column.type.to_pandas_dtype())
@@ -277,5 +289,5 @@ def _objects(field: pa.Field, column: pa.ChunkedArray, missing: object) -> Any:
         return pd.arrays.ArrowExtensionArray(column)
     values = np.fromiter(chain.from_iterable(pieces), object, len(column))
     if missing is not None and column.null_count:
-        values[column.is_null().to_numpy()] = missing
+        values[_nulls(column)] = missing
     return values

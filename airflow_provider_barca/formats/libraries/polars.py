@@ -27,6 +27,7 @@ _SAME_IN_DUCKDB = (
 )
 _NAMES: dict[Any, str] = {pl.Boolean: "bool", pl.Enum: "category", pl.Categorical: "category", pl.UInt128: "int128"}
 _MAX_DEPTH = 30
+_WORTH_PYARROW_BYTES = 32 << 20  # so many floats save about as much time as importing pyarrow takes
 _STREAMED_GROUP_ROWS = 65_536  # a stream holds several groups at once, and with larger ones its memory creeps up
 
 
@@ -81,7 +82,8 @@ def has_repetitive_floats(frame: Frame) -> bool:
     if isinstance(frame, pl.LazyFrame) or frame.estimated_size() < 2**23:
         return False
     sample = frame.head(SAMPLE_ROWS).select(pl.selectors.float())
-    return sum(column.n_unique() < SAMPLE_ROWS / 2 for column in sample) > frame.width / 4
+    repetitive = [column.name for column in sample if column.n_unique() < SAMPLE_ROWS / 2]
+    return len(repetitive) > frame.width / 4 or frame[repetitive].estimated_size() > _WORTH_PYARROW_BYTES
 
 
 def write(frame: Frame, path: Path, format: str) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
@@ -13,6 +14,7 @@ from airflow_provider_barca.formats.arrow.convert import conform
 from airflow_provider_barca.formats.sizing import SAMPLE_ROWS
 
 _PROBE_BYTES = 8192
+_PHRASE_BYTES = 64
 
 
 def choose(table: pa.Table, stored: pa.Schema) -> dict[str, Any]:
@@ -31,7 +33,7 @@ def choose(table: pa.Table, stored: pa.Schema) -> dict[str, Any]:
     return {
         "use_dictionary": [path for path, encoding in encodings.items() if encoding is None],
         "column_encoding": {path: encoding for path, encoding in encodings.items() if encoding},
-        "compression": {path: "lz4" if _compresses(sample, encodings[path]) else "none" for path, sample in leaves},
+        "compression": {path: _codec(sample, encodings[path]) for path, sample in leaves},
         "write_statistics": [path for path, sample in leaves if not _is_shuffled_text(sample)],
     }
 
@@ -71,11 +73,18 @@ def _encoding(sample: pa.Array) -> str | None:
     return "PLAIN" if distinct > 0.95 else None
 
 
-def _compresses(sample: pa.Array, encoding: str | None) -> bool:
-    if not types.is_floating(sample.type) or encoding != "PLAIN":
-        return True
+def _codec(sample: pa.Array, encoding: str | None) -> str:
+    if encoding != "PLAIN":
+        return "lz4"
     present = pa.concat_arrays([sample.drop_null()])  # What lies under a null is arbitrary.
-    return is_worth_compressing(present.buffers()[1][: len(present) * present.type.byte_width])
+    if types.is_floating(sample.type):
+        return "lz4" if is_worth_compressing(present.buffers()[1][: len(present) * present.type.byte_width]) else "none"
+    if fields.is_text(sample.type):
+        _, offsets, letters = present.cast(pa.large_string()).buffers()
+        letters = letters[: np.frombuffer(offsets, "int64")[len(present)]]
+        if len(letters) < _PHRASE_BYTES * len(present) and pa.compress(letters, "snappy").size < len(letters) / 2:
+            return "snappy"  # quicker than LZ4 on short phrases of few words, and smaller
+    return "lz4"
 
 
 def _is_shuffled_text(sample: pa.Array) -> bool:

@@ -22,6 +22,7 @@ _DISTINCT_SHARE = 0.93
 _SPARE_BITS = 4
 _ALWAYS_WORTH_A_RANGE = _GLANCE = 32
 _BLOCK, _MINIBLOCKS = 128, 4
+_WORD_BYTES = 8
 
 
 class Encoded(NamedTuple):
@@ -44,8 +45,8 @@ def numbers(values: np.ndarray, low: Any, high: Any) -> Encoded:
 
 def repeating_texts(texts: pa.Array) -> tuple[Encoded, pa.LargeBinaryArray]:
     """At least one text and no null, and also the distinct ones among them."""
-    found = texts.dictionary_encode()
-    codes, labels = to_numpy(found.indices, "int32"), found.dictionary.cast(pa.large_binary())
+    codes, labels = _by_letters(texts) or _by_text(texts)
+    labels = labels.cast(pa.large_binary())
     offsets = np.frombuffer(labels.buffers()[1], "int64", len(labels) + 1)
     content = np.frombuffer(labels.buffers()[2], "uint8", offsets[-1])
     each_after_its_length = np.insert(content, offsets[:-1].repeat(4), np.diff(offsets).astype("<u4").view("uint8"))
@@ -89,6 +90,25 @@ def _by_hash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return to_numpy(found.indices, "int32"), to_numpy(found.dictionary, values.dtype)
 
 
+def _by_text(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    found = texts.dictionary_encode()
+    return to_numpy(found.indices, "int32"), found.dictionary
+
+
+def _by_letters(texts: pa.Array) -> tuple[np.ndarray, pa.Array] | None:
+    """Codes of one short length, such as currencies, are looked up as numbers, which takes half the time."""
+    offset_type = "int64" if texts.type == pa.large_string() else "int32"
+    offsets = np.frombuffer(texts.buffers()[1], offset_type)[texts.offset :][: len(texts) + 1]
+    length, remainder = divmod(int(offsets[-1] - offsets[0]), len(texts))
+    if remainder or not 0 < length <= _WORD_BYTES or (np.diff(offsets) != length).any():
+        return None
+    padded = np.zeros(length * len(texts) + _WORD_BYTES, "uint8")
+    padded[:-_WORD_BYTES] = np.frombuffer(texts.buffers()[2], "uint8", length * len(texts), offsets[0])
+    word = np.dtype("<u4" if length <= 4 else "<u8")
+    codes, words = _by_hash(np.ndarray(len(texts), word, padded, strides=(length,)) & (256**length - 1))
+    return codes, from_numpy(np.ndarray(len(words), f"V{length}", words, strides=(word.itemsize,)), pa.binary(length))
+
+
 def _deltas(values: np.ndarray, low: Any, high: Any) -> Encoded | None:
     """Every block gets the same least step and the same width, so that all are packed at once."""
     bits = 8 * values.itemsize
@@ -112,9 +132,9 @@ def _span(low: Any, high: Any) -> float:
 
 
 def _width(greatest: int) -> int:
-    """Bits for each value, rounded up so that the values in one 64-bit word make whole bytes."""
+    """Bits for each value, rounded up so that the values in two 64-bit words make whole bytes."""
     bits = max(greatest.bit_length(), 1)
-    return bits + -bits % (1 if bits <= 8 else 2 if bits <= 16 else 4)
+    return bits + (bits > 16 and bits % 2)
 
 
 def _lane(width: int) -> np.dtype:
@@ -132,8 +152,12 @@ def _pack(numbers: np.ndarray, width: int, multiple: int = 8) -> np.ndarray:
         words &= 2**lane - 1
         words |= upper
         width *= 2
+    if width % 8:  # and each pair of those, one run of bytes
+        words[::2] |= words[1::2] << width
+        words[1::2] >>= 64 - width
+        width, lane = 2 * width, 128
     if width < lane:
-        words = np.ndarray(len(words), f"V{width // 8}", words, strides=(8,)).copy()
+        words = np.ndarray(words.nbytes * 8 // lane, f"V{width // 8}", words, strides=(lane // 8,)).copy()
     return words.view("uint8")
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 
 import pyarrow as pa
@@ -14,11 +15,14 @@ from pyarrow import types
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
+from airflow_provider_barca.formats.arrow.convert import convert_column
 from airflow_provider_barca.formats.arrow.stored import SCHEMA_KEY, same_values, stored_schema
 from airflow_provider_barca.formats.arrow.table import BATCH_ROWS, Extreme, Incoming, is_instant
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.model import HUGEINTS_KEY
 from airflow_provider_barca.formats.source import Source
+
+_CODED_BYTES_A_ROW = 3  # more than that, and the writer may have given up on its dictionary
 
 
 class ParquetTable(Incoming):
@@ -41,7 +45,7 @@ class ParquetTable(Incoming):
         self.schema = self._recorded_schema() or self._foreign_schema()
 
     @contextmanager
-    def _open(self, metadata: pq.FileMetaData | None) -> Iterator[pq.ParquetFile]:
+    def _open(self, metadata: pq.FileMetaData | None, coded: Sequence[int] = ()) -> Iterator[pq.ParquetFile]:
         if self.source.is_local:
             # A stream is not mapped, or the pages that it has passed would count as its memory.
             where = pa.memory_map(self.source.location) if self.eager else pa.OSFile(self.source.location)
@@ -49,7 +53,9 @@ class ParquetTable(Incoming):
             where = pa.BufferReader(self.source.read()) if self.eager else self.source.open()
         with where:
             # Spark's INT96 timestamps are in microseconds, and as nanoseconds its year 9999 would wrap around.
-            yield pq.ParquetFile(where, metadata=metadata, pre_buffer=False, coerce_int96_timestamp_unit="us")
+            yield pq.ParquetFile(
+                where, metadata=metadata, read_dictionary=coded, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
 
     def _recorded_schema(self) -> pa.Schema | None:
         """The record counts only while it fits: other tools copy a file's metadata into what they make of it."""
@@ -87,33 +93,53 @@ class ParquetTable(Incoming):
         )
 
     def pieces(self, columns: Sequence[int], *, whole: bool) -> Iterator[pa.Table]:
-        leaves = [leaf for i in columns for leaf in range(self._leaf_starts[i], self._leaf_starts[i + 1])]
         groups = range(self.metadata.num_row_groups)
         if whole:
             yield self._read(columns, groups)
             return
         with self._open(self.metadata) as file:
             for group in groups:  # a batch cannot span the dictionaries of two groups
-                for batch in file.reader.iter_batches(BATCH_ROWS, [group], leaves):
+                for batch in file.reader.iter_batches(BATCH_ROWS, [group], self._leaves(columns)):
                     yield pa.Table.from_batches([batch])
+
+    def _leaves(self, columns: Iterable[int]) -> list[int]:
+        return [leaf for i in columns for leaf in range(self._leaf_starts[i], self._leaf_starts[i + 1])]
 
     def _read(self, columns: Sequence[int], groups: Sequence[int]) -> pa.Table:
         """Columns of fixed width come in one piece, which pandas need not copy. The others share out the cores."""
         fixed = [i for i in columns if types.is_primitive(self.physical.field(i).type)]
         varying = [i for i in columns if not types.is_primitive(self.physical.field(i).type)]
-
-        def read(columns: Sequence[int], groups: Sequence[int], use_threads: bool = True) -> pa.Table:
-            leaves = [leaf for i in columns for leaf in range(self._leaf_starts[i], self._leaf_starts[i + 1])]
-            with self._open(self.metadata) as file:
-                return file.reader.read_row_groups(groups, leaves, use_threads=use_threads)
-
-        if len(groups) < 2 or not varying:
-            return read(columns, groups, use_threads=self.metadata.num_rows > 10_000)
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            by_group = pool.map(lambda group: read(varying, [group], use_threads=False), groups)
-            arrays = dict(zip(fixed, read(fixed, groups).columns, strict=True))
-            arrays.update(zip(varying, pa.concat_tables(by_group).columns, strict=True))
+        with self._open(self.metadata) as file:
+            if len(groups) < 2 or not varying:
+                is_large = self.metadata.num_rows > 10_000
+                return file.reader.read_row_groups(groups, self._leaves(columns), use_threads=is_large)
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                by_group = pool.map(partial(self._read_group, varying), groups)
+                arrays = dict(zip(fixed, file.reader.read_row_groups(groups, self._leaves(fixed)).columns, strict=True))
+                arrays.update(zip(varying, pa.concat_tables(by_group).columns, strict=True))
         return pa.Table.from_arrays([arrays[i] for i in columns], [self.physical.field(i).name for i in columns])
+
+    def _read_group(self, columns: Sequence[int], group: int) -> pa.Table:
+        """Text that repeats is read as codes and then looked up, which takes pyarrow little over half the time."""
+
+        def read(coded: Sequence[int]) -> pa.Table:
+            with self._open(self.metadata, self._leaves(coded)) as file:
+                table = file.reader.read_row_groups([group], self._leaves(columns), use_threads=False)
+            for i in coded:
+                position, field = columns.index(i), self.physical.field(i)
+                table = table.set_column(position, field, convert_column(table.column(position), field))
+            return table
+
+        try:
+            return read([i for i in columns if self._is_coded_text(i, group)])
+        except InexactError:  # The text comes to over 2 GB, which only pyarrow's own reading cuts into arrays.
+            return read([])
+
+    def _is_coded_text(self, column: int, group: int) -> bool:
+        if self.physical.field(column).type not in (pa.string(), pa.large_string()):
+            return False
+        chunk = self.metadata.row_group(group).column(self._leaf_starts[column])
+        return chunk.has_dictionary_page and chunk.total_uncompressed_size < _CODED_BYTES_A_ROW * chunk.num_values
 
     def extremes(self) -> Iterator[Extreme]:
         """From the footer's statistics, so that no data is read."""
