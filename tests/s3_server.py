@@ -46,6 +46,15 @@ class S3Server:
         return {f"AIRFLOW_CONN_{conn_id.upper()}": connection, "AWS_EC2_METADATA_DISABLED": "true"}
 
 
+def make_certificate(folder):
+    """The paths of a certificate for 127.0.0.1 that signs itself, and of its key."""
+    certificate, key = Path(folder, "server.pem"), Path(folder, "server.key")
+    request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request += f" -addext basicConstraints=critical,CA:FALSE -out {certificate} -keyout {key}"
+    subprocess.run(request.split(), check=True, capture_output=True)
+    return certificate, key
+
+
 @contextmanager
 def running_s3_server():
     command, root = [sys.executable, "-m", "tests.s3_server"], Path(__file__).parents[1]

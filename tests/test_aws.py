@@ -1,5 +1,6 @@
 """Each setting of an Airflow connection, as it shows in the requests that S3 receives."""
 
+import hashlib
 import io
 import json
 import os
@@ -18,7 +19,7 @@ from airflow_provider_barca.aws import read_access
 from airflow_provider_barca.errors import StoreRefusedError
 from airflow_provider_barca.locations import open_objects
 from tests.fault_proxy import error, running_proxy
-from tests.s3_server import ACCESS_KEY, SECRET_KEY, S3Server
+from tests.s3_server import ACCESS_KEY, SECRET_KEY, S3Server, make_certificate
 
 ROLE = "arn:aws:iam::123456789012:role/barca"
 
@@ -201,19 +202,33 @@ def test_virtual_addressing_puts_the_bucket_in_the_host(monkeypatch):
     assert SECRET_KEY not in repr([access, access.credentials(), access.polars_storage_options("data")])
 
 
-def test_certificates_are_checked_as_verify_says(proxied_url, s3_server, tmp_path):
-    certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
-    request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    request += f" -addext basicConstraints=critical,CA:FALSE -out {certificate} -keyout {key}"
-    subprocess.run(request.split(), check=True, capture_output=True)
+@pytest.fixture
+def certificate_and_tls(tmp_path):
+    certificate, key = make_certificate(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
+    return str(certificate), tls
 
+
+@pytest.mark.parametrize("channel", ["checked TLS", "unchecked TLS", "plain"])
+def test_a_body_is_signed_unless_tls_guards_it(proxied_url, s3_server, certificate_and_tls, channel):
+    certificate, tls = certificate_and_tls
+    with running_proxy(s3_server.endpoint, None if channel == "plain" else tls) as proxy:
+        url = proxied_url(endpoint_url=proxy.endpoint, verify=channel != "unchecked TLS" and certificate)
+        open_objects(url).put("a", b"body")
+        assert open_objects(url).get("a") == b"body"
+
+    wanted = "UNSIGNED-PAYLOAD" if channel == "checked TLS" else hashlib.sha256(b"body").hexdigest()
+    assert proxy.requests[0].headers["x-amz-content-sha256"] == wanted
+
+
+def test_certificates_are_checked_as_verify_says(proxied_url, s3_server, certificate_and_tls):
+    certificate, tls = certificate_and_tls
     with running_proxy(s3_server.endpoint, tls) as proxy:
         settings = {"endpoint_url": proxy.endpoint, "config_kwargs": {"retries": {"max_attempts": 0}}}
         with pytest.raises(StoreRefusedError, match=r"not trusted. Set verify"):
             open_objects(proxied_url(**settings)).put("a", b"")
-        assert open_objects(proxied_url(**settings, verify=str(certificate))).create("a", b"")
+        assert open_objects(proxied_url(**settings, verify=certificate)).create("a", b"")
         read_every_way(open_objects(proxied_url(**settings, verify=False)))
 
 

@@ -6,6 +6,7 @@ import mmap
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -22,19 +23,27 @@ class GrowingFile:
     def __init__(self, path: Path, *, is_whole: bool = False) -> None:
         self.path = path
         self._has_ended, self._is_abandoned = threading.Event(), False
+        self._descriptor, self._opening = -1, threading.Lock()
         if is_whole:
             self.finish()
-        else:
-            path.touch()
-        self.descriptor = os.open(path, os.O_RDONLY)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self.descriptor)
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+
+    @property
+    def descriptor(self) -> int:
+        # The writer creates the file. Were it there before, ext4 would send even a temporary one to disk.
+        with self._opening:
+            if self._descriptor < 0:
+                self._descriptor = os.open(self.path, os.O_RDONLY)
+            return self._descriptor
 
     def finish(self) -> None:
+        os.fstat(self.descriptor)  # Opened now at the latest, since a follower may move a whole file.
         self._has_ended.set()
 
     @property
@@ -50,11 +59,12 @@ class GrowingFile:
         """Its size, once that is more than `wanted` or the file is whole."""
         pause = _FIRST_PAUSE_SECONDS
         while True:
-            has_ended, size = self._has_ended.is_set(), os.fstat(self.descriptor).st_size
+            has_ended = self._has_ended.is_set()
             if self._is_abandoned:
                 raise AbandonedError(self.path)
-            if has_ended or size > wanted:
-                return size
+            with suppress(FileNotFoundError):
+                if (size := os.fstat(self.descriptor).st_size) > wanted or has_ended:
+                    return size
             self._has_ended.wait(pause)
             pause = min(pause * 1.1, _LONGEST_PAUSE_SECONDS)
 

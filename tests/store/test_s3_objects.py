@@ -141,6 +141,13 @@ def test_read_gives_what_is_there_whatever_size_was_expected(objects, expected_s
     assert objects.source("a", expected_size).read() == b"truncated"
 
 
+@pytest.mark.parametrize("expected_size", [9 << 20, (9 << 20) + 1, 30 << 20])
+def test_a_large_read_gives_what_is_there_whatever_size_was_expected(objects, expected_size):
+    objects.put("a", content := os.urandom((9 << 20) + 1))
+
+    assert objects.source("a", expected_size).read() == content
+
+
 def test_a_missing_source_is_an_error(objects):
     with pytest.raises(MissingObjectError):
         objects.source("absent").read()

@@ -17,7 +17,7 @@ import pytest
 import xxhash
 from polars.io.plugins import register_io_source
 
-from airflow_provider_barca import Artifact, BarcaError, File
+from airflow_provider_barca import Artifact, BarcaError, File, formats
 from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
 from airflow_provider_barca.stores import open_store
@@ -175,6 +175,26 @@ def test_a_table_that_turns_out_to_need_a_pickle_leaves_one_object(store):
     artifact = store.save(table, label())
     assert list(store.objects.keys("artifacts/")) == [artifact.key]
     assert artifact.format == "pickle" and artifact.load(pa.Table).equals(table)
+
+
+def test_a_writer_that_starts_its_file_again_is_not_mixed_with_its_first_try(store, monkeypatch):
+    write, first_piece_taken, piece = formats.write, threading.Event(), GrowingFile.piece
+
+    def twice(value, path, **options):
+        write(noise(20), path)
+        assert first_piece_taken.wait(30)
+        path.unlink()
+        return write(value, path, **options)
+
+    monkeypatch.setattr(GrowingFile, "piece", lambda *span: first_piece_taken.set() or piece(*span))
+    monkeypatch.setattr(formats, "write", twice)
+    assert store.save(noise(10), label()).load(pl.DataFrame).equals(noise(10))
+
+
+def test_a_large_result_leaves_no_temporary_file(store, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr("tempfile.tempdir", str(folder := tmp_path_factory.mktemp("temporary")))
+    assert store.save(noise(10), label()).size_bytes > 8 << 20
+    assert list(folder.iterdir()) == []
 
 
 def test_a_file_that_outgrows_the_parts_of_its_upload_is_sent_again(store, monkeypatch):

@@ -57,7 +57,9 @@ class Access:
         http: Any = self._http_options()
         if isinstance(self.verify, str):
             http["root_certificate"] = Path(self.verify).read_bytes()
-        config: Any = {**self._s3_options(bucket), **self.encryption}
+        # TLS guards a body already, so botocore does not hash it for the signature either.
+        is_guarded = not self._is_plain_http and self.verify is not False
+        config: Any = {**self._s3_options(bucket), **self.encryption, "unsigned_payload": _flag(is_guarded)}
         return S3Store(
             bucket,
             config=config,
@@ -68,6 +70,10 @@ class Access:
 
     def polars_storage_options(self, bucket: str) -> dict[str, Any]:
         return {**self._s3_options(bucket), **self._http_options(), "max_retries": self.retries}
+
+    @property
+    def _is_plain_http(self) -> bool:
+        return (self.endpoint or "").startswith("http://")
 
     def _s3_options(self, bucket: str) -> dict[str, str]:
         options = {
@@ -84,7 +90,7 @@ class Access:
 
     def _http_options(self) -> dict[str, str]:
         return {
-            "allow_http": _flag((self.endpoint or "").startswith("http://")),
+            "allow_http": _flag(self._is_plain_http),
             "allow_invalid_certificates": _flag(self.verify is False),
             "connect_timeout": f"{self.connect_timeout * 1000:.0f}ms",
             "read_timeout": f"{self.read_timeout * 1000:.0f}ms",

@@ -6,8 +6,9 @@ import math
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -78,8 +79,11 @@ class S3Objects:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="barca-") as folder:
-            yield Path(folder, "upload")
+        with ExitStack() as afterwards, tempfile.TemporaryDirectory(prefix="barca-") as folder:
+            yield (path := Path(folder, "upload"))
+            if path.is_file() and path.stat().st_size > PART_BYTES:
+                # Its name goes now. Its pages are freed when it is closed, which nothing need wait for.
+                afterwards.callback(threading.Thread(target=path.open("rb").close).start)
 
     def upload(self, path: Path, key: str) -> None:
         with GrowingFile(path, is_whole=True) as file:

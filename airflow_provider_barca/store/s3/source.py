@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
+import mmap
 import os
+import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from obstore.exceptions import GenericError
@@ -23,6 +27,10 @@ PARTS_AT_ONCE = 8
 SMALL_READ_BYTES = 1 << 20
 
 
+class _ChangedError(StoreUnavailableError):
+    """The object has another size or version than was known."""
+
+
 class S3Source:
     """All reads see one version of the object, or fail."""
 
@@ -33,7 +41,7 @@ class S3Source:
         self._bucket = bucket
         self._key = key
         self._size = size
-        self._etag: str | None = None
+        self._etags: set[str | None] = set()
         self._content: memoryview | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -52,7 +60,7 @@ class S3Source:
 
     def read(self) -> memoryview:
         if self._content is None:
-            self._content = self._read_parts().toreadonly()
+            self._content = self._read_all().toreadonly()
         return self._content
 
     def read_range(self, start: int, end: int) -> memoryview:
@@ -75,13 +83,15 @@ class S3Source:
         # A twin, so that DuckDB does not keep alive what `read` fetches.
         return expose(S3Source(self._bucket, self._key, self._size), connection)
 
-    def _read_parts(self) -> memoryview:
-        # The first reply tells the true size. When many parts are expected, it is kept short so as not to delay them.
-        count = 1 if self._size and self._size > PART_BYTES else PART_BYTES
-        first, meta = self._bucket.call(self._key, lambda client: self._first_bytes(client, count))
-        size = meta["size"]
-        if len(first) == size:
-            return first
+    def _read_all(self) -> memoryview:
+        if self._size and self._size > PART_BYTES:
+            with suppress(_ChangedError):  # The size that was expected is nearly always right.
+                return self._read_rest(memoryview(b""))
+        first, meta = self._bucket.call(self._key, lambda client: self._first_bytes(client, PART_BYTES))
+        return first if len(first) == meta["size"] else self._read_rest(first)
+
+    def _read_rest(self, first: memoryview) -> memoryview:
+        size = self.size
         part_bytes = min(PART_BYTES, max(SMALL_READ_BYTES, -(-size // PARTS_AT_ONCE)))
         # Filled in place and handed over as `bytes`, the one kind of buffer that polars reads without a copy.
         buffer = io.BytesIO(bytes(size))
@@ -91,6 +101,7 @@ class S3Source:
                 end = min(start + part_bytes, size)
                 content[start:end] = self.read_range(start, end)
 
+            _ask_for_huge_pages(content)
             content[: len(first)] = first
             self._bucket.each(fill, range(len(first), size, part_bytes), at_once=PARTS_AT_ONCE)
         return memoryview(buffer.getvalue())
@@ -118,12 +129,20 @@ class S3Source:
         return reply
 
     def _check(self, meta: ObjectMeta) -> None:
-        self._etag = self._etag or meta["e_tag"]
-        if (meta["e_tag"], meta["size"]) != (self._etag, self._size):
+        self._etags.add(meta["e_tag"])
+        if len(self._etags) > 1 or meta["size"] != self._size:
             raise self._changed()
 
-    def _changed(self) -> StoreUnavailableError:
-        return StoreUnavailableError(f"{self.location} was replaced before all of it had been read. Read it again.")
+    def _changed(self) -> _ChangedError:
+        return _ChangedError(f"{self.location} was replaced before all of it had been read. Read it again.")
+
+
+def _ask_for_huge_pages(content: memoryview) -> None:
+    """As numpy does for its arrays. Being given small pages one by one is a fifth of the time of a quick download."""
+    if sys.platform == "linux":
+        address = ctypes.addressof(ctypes.c_char.from_buffer(content))
+        start, length = ctypes.c_void_p(address - address % mmap.PAGESIZE), ctypes.c_size_t(len(content))
+        ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
 
 
 class RangedFile(io.RawIOBase):
