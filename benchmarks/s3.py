@@ -4,7 +4,7 @@ The store on a real S3 server: bytes fetched by lazy queries, hand-off time, req
     python -m benchmarks.s3 [--full] [--only MEASURE ...]
 
 The server is Ceph's radosgw on loopback. It shares the machine's cores with its clients, and adds no network latency.
-`--only distant` repeats the hand-off over a simulated network, and is not in the default run.
+`--only tls` repeats the hand-off over TLS, and `--only distant` over a simulated network. The default run has neither.
 """
 
 import argparse
@@ -36,7 +36,7 @@ from tests.fault_proxy import running_proxy
 from tests.s3_server import ACCESS_KEY, SECRET_KEY
 
 BUCKET = "bench"
-DIRECT, COUNTED = f"s3://direct@{BUCKET}/store", f"s3://counted@{BUCKET}/store"
+DIRECT, TLS, COUNTED = (f"s3://{conn_id}@{BUCKET}/store" for conn_id in ("direct", "tls", "counted"))
 USUAL = ("lazy", "handoff", "requests", "memory")
 HANDED_OFF = ("flights x4", "lineitem 1.8M", "floats 1M x 20")
 DISTANT_SECONDS, DISTANT_BYTES_PER_SECOND = 0.02, 90e6  # The rate is that of one request in AWS's performance guide.
@@ -79,9 +79,12 @@ def lazy_reads(proxy):
             print_row(f"{engine}, {name}", *cells, _verdict(fetched < needed + spare), first=30)
 
 
-def hand_offs(url, endpoint, rounds):
+def hand_offs(url, endpoint, rounds, certificate=None):
     ours, objects = Handoff(url), open_store(url).objects
-    files = s3fs.S3FileSystem(key=ACCESS_KEY, secret=SECRET_KEY, endpoint_url=endpoint)
+    everything = open_store(DIRECT.removesuffix("/store")).objects
+    files = s3fs.S3FileSystem(
+        key=ACCESS_KEY, secret=SECRET_KEY, endpoint_url=endpoint, client_kwargs={"verify": certificate}
+    )
     common_io = peers.common_io(folder="")
     os.environ["AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_PATH"] = f"{url}-common-io"
 
@@ -100,9 +103,13 @@ def hand_offs(url, endpoint, rounds):
         objects.upload(path, "alone")
         return objects.source("alone", path.stat().st_size).read()
 
+    def empty_the_bucket():
+        """The server then reuses its memory, which is quicker than being given more."""
+        everything.delete(everything.keys(""))
+
     for warm_up in (partial(through_barca, "pandas"), partial(through_s3fs, "pandas"), common_io):
         warm_up(data.load("flights 1k", "pandas"))
-    print(f"\nWrite and read back: median of {rounds}, in ms")
+    print(f"\nWrite and read back over {endpoint.partition(':')[0]}: median of {rounds}, in ms")
     print_row("", "common-io", "s3fs", "barca", "its bytes", "common-io", "s3fs")
     gains = {"common-io": [], "s3fs": []}
     for name in HANDED_OFF:
@@ -113,7 +120,7 @@ def hand_offs(url, endpoint, rounds):
                 actions["common-io"] = partial(common_io, value)
             with objects.scratch() as path:
                 formats.write(value, path)
-                times = interleaved(actions | {"bytes": partial(bytes_alone, path)}, rounds)
+                times = interleaved(actions | {"bytes": partial(bytes_alone, path)}, rounds, between=empty_the_bucket)
             for peer in gains.keys() & times.keys():
                 gains[peer].append(times[peer] / times["barca"])
             print_row(
@@ -188,17 +195,19 @@ def _verdict(is_reached):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--full", action="store_true", help="find the newest among 100,000 versions, not 3,000")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=(*USUAL, "distant"), default=USUAL)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", nargs="+", choices=(*USUAL, "tls", "distant"), default=USUAL)
     options = parser.parse_args()
-    if "distant" in options.only and len(options.only) > 1:
-        parser.error("run `distant` alone: the server keeps all that it is sent in memory")
     with running_radosgw() as server, running_proxy(server.endpoint) as proxy:
         os.environ.update(server.env("direct") | server.env("counted", endpoint_url=proxy.endpoint))
+        os.environ.update(server.env("tls", endpoint_url=server.tls_endpoint, verify=server.certificate))
+        # Over TLS, botocore would send its checksum in a trailer, which this Ceph refuses. So the peers make none.
+        os.environ.update(AWS_CA_BUNDLE=server.certificate, AWS_REQUEST_CHECKSUM_CALCULATION="when_required")
         server.client().create_bucket(Bucket=BUCKET)
         measures = {
             "lazy": partial(lazy_reads, proxy),
             "handoff": partial(hand_offs, DIRECT, server.endpoint, options.rounds),
+            "tls": partial(hand_offs, TLS, server.tls_endpoint, options.rounds, server.certificate),
             "requests": partial(requests, proxy, 100_000 if options.full else 3000),
             "memory": memory,
             "distant": partial(distant_hand_offs, proxy, options.rounds),
