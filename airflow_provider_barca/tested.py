@@ -10,7 +10,7 @@ from typing import Any
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Moment, Producer
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_records
 from airflow_provider_barca.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -40,8 +40,7 @@ def remember_tested_row(producer: Producer, key: str, row: Any) -> None:
 def newest_rows(dag_id: str, task_id: str, key: str) -> list[PushedRow]:
     """For each map index, what the task pushed last: in its newest successful run, or in a later test."""
     objects = open_store().objects
-    records = objects.keys(_folder(dag_id, task_id, key))
-    tested = [parse_record(objects.get(record), PushedRow, objects.locate(record)) for record in records]
+    tested = load_records(objects, list(objects.keys(_folder(dag_id, task_id, key))), PushedRow)
     if real := _real_rows(dag_id, task_id, key):
         last_real = max(pushed.pushed_at for pushed in real)
         tested = [pushed for pushed in tested if pushed.pushed_at > last_real]

@@ -13,7 +13,7 @@ from airflow_provider_barca.cache.values import digest
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.store.artifact import Artifact, Producer
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ def remembered(store: Store, question: str, answer: Callable[[], Any]) -> Any:
 
 def _read(store: Store, key: str, kind: type[T]) -> T | None:
     try:
-        return parse_record(store.objects.get(key), kind, store.objects.locate(key))
+        return load_record(store.objects, key, kind)
     except MissingObjectError:
         return None
     except BarcaError as error:

@@ -13,7 +13,7 @@ from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.partitions import Partition, Value, partition_id, value_text
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_records
 
 MAKERS_FOLDER = "makers/v1/"
 
@@ -49,8 +49,7 @@ class Makers:
         """The latest runs whose partitions share a dimension with this one, and differ in none. Any, if it is empty."""
         keys = [key for folder in self._indexes(partition) for key in islice(self._objects.keys(folder), _NEWEST)]
         unread = [key for key in keys if key not in self._read]
-        for key, record in zip(unread, self._objects.get_many(unread), strict=True):
-            self._read[key] = parse_record(record, Maker, self._objects.locate(key))
+        self._read.update(zip(unread, load_records(self._objects, unread, Maker), strict=True))
         return [self._read[key] for key in keys if _agree(self._read[key].partition, partition)]
 
     def knows(self, run_id: str) -> bool:

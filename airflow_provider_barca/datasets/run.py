@@ -18,7 +18,7 @@ from airflow_provider_barca.store.artifact import Producer
 from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.partitions import Partition, Value, check_dimensions, make_partition, value_text
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.stores import open_store
 
@@ -133,7 +133,7 @@ class Run:
             key = next(objects.keys(folder), key)
         if not objects.stat(key) and objects.create(key, encode_record(_Pin(value := answer()))):
             return value
-        return parse_record(objects.get(key), _Pin, objects.locate(key)).value
+        return load_record(objects, key, _Pin).value
 
 
 def agreed(partitions: Iterable[Mapping[str, Value]]) -> Partition:

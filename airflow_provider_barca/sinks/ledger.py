@@ -16,7 +16,7 @@ from airflow_provider_barca.store.artifact import Moment, Producer
 from airflow_provider_barca.store.catalog import Outcomes
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import Objects
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_record
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Ledger:
     def read(self, place: str, kind: type[T]) -> T | None:
         key = record_key(place, kind)
         with suppress(MissingObjectError):
-            return parse_record(self._objects.get(key), kind, self._objects.locate(key))
+            return load_record(self._objects, key, kind)
         return None
 
     def write(self, place: str, record: Written | Layout) -> None:

@@ -11,7 +11,7 @@ from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.entries import Entry, countdown, entries_of, partition_hash
 from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.partitions import Partition
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_records
 
 
 @dataclass
@@ -44,9 +44,7 @@ class Changes:
         return [key for key in recent if any(entries_of([key.rpartition("_")[2]]))]
 
     def read(self, keys: Sequence[str]) -> list[Change]:
-        records = zip(keys, self._objects.get_many(keys), strict=True)
-        noted = (parse_record(record, Change, self._objects.locate(key)) for key, record in records)
-        return [each for change in noted for each in change.for_each_partition()]
+        return [each for change in load_records(self._objects, keys, Change) for each in change.for_each_partition()]
 
     def _place_of(self, moment: dt.datetime) -> str:
         left = countdown(moment)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.store.objects import Objects
 
 FORMAT_VERSION = 1
 
@@ -29,6 +31,16 @@ def parse_record(record: Any, kind: type[T], where: str) -> T:
         return msgspec.convert(fields, kind)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise BarcaError(f"{where} is damaged: {error}. Clear the task that wrote it, to write it again.") from error
+
+
+def load_record(objects: Objects, key: str, kind: type[T]) -> T:
+    return parse_record(objects.get(key), kind, objects.locate(key))
+
+
+def load_records(objects: Objects, keys: Sequence[str], kind: type[T]) -> list[T]:
+    """`load_record` for each key. A remote store answers them in parallel."""
+    records = zip(keys, objects.get_many(keys), strict=True)
+    return [parse_record(record, kind, objects.locate(key)) for key, record in records]
 
 
 def check_version(record: bytes, where: str) -> None:

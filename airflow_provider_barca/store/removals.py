@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from airflow_provider_barca.store.objects import Objects
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_records, parse_record
 
 REMOVALS_FOLDER = "gc/v1/removed/"
 
@@ -30,8 +30,7 @@ def note_removal(objects: Objects, keys: Iterable[str]) -> None:
 def removed_at(objects: Objects, key: str) -> dt.datetime | None:
     """When the file `key` was removed; or, given a run's folder, any file in it."""
     notes = [note for note in objects.keys(_folder(key)) if note.endswith(".json")]
-    for note, record in zip(notes, objects.get_many(notes), strict=True):
-        removal = parse_record(record, _Removal, objects.locate(note))
+    for removal in load_records(objects, notes, _Removal):
         if any(file.startswith(key.split("/", 2)[2]) for file in removal.files):
             return removal.at
     return None

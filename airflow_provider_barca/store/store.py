@@ -18,7 +18,7 @@ from airflow_provider_barca.formats.source import Source
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Label
 from airflow_provider_barca.store.integrity import check_digest, check_size
 from airflow_provider_barca.store.objects import Objects
-from airflow_provider_barca.store.records import encode_record, parse_record
+from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.writing import write_artifact
 
 PICKLES_FOLDER = "pickles/"
@@ -132,9 +132,8 @@ class Store:
     def _check_trusted(self, artifact: Artifact) -> None:
         if refusal := self._pickle_refusal():
             raise BarcaError(f"The result of {artifact.producer} is a pickle, which is not loaded: {refusal}")
-        record_key = pickle_record_key(artifact.key)
         try:
-            record = parse_record(self.objects.get(record_key), dict, self.objects.locate(record_key))
+            record = load_record(self.objects, pickle_record_key(artifact.key), dict)
         except MissingObjectError:
             record = {}
         if record.get("digest") != artifact.digest:

@@ -14,7 +14,7 @@ import msgspec
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
-from airflow_provider_barca.store.records import FORMAT_VERSION, encode_record, parse_record
+from airflow_provider_barca.store.records import FORMAT_VERSION, encode_record, load_record, load_records
 
 T = TypeVar("T")
 
@@ -117,14 +117,12 @@ class Ledger:
 
     def load(self, name: str, kind: type[T]) -> T | None:
         try:
-            return parse_record(self.objects.get(self.key(name)), kind, self.objects.locate(self.key(name)))
+            return load_record(self.objects, self.key(name), kind)
         except MissingObjectError:
             return None
 
     def load_many(self, names: Sequence[str], kind: type[T]) -> list[T]:
-        keys = [self.key(name) for name in names]
-        records = zip(keys, self.objects.get_many(keys), strict=True)
-        return [parse_record(record, kind, self.objects.locate(key)) for key, record in records]
+        return load_records(self.objects, [self.key(name) for name in names], kind)
 
     def save(self, name: str, record: object) -> None:
         self.objects.put(self.key(name), encode_record(record))
