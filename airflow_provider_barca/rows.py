@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_barca import settings
@@ -76,7 +76,7 @@ def row_of(value: Any, save: Callable[[Any], Artifact]) -> Any:
     if isinstance(value, Artifact):
         return artifact_row(value)
     if isinstance(value, Delivery):
-        return _tagged(FILE, file=asdict(value))
+        return _tagged(FILE, file=dict(vars(value)))  # `asdict` would copy every value, for each of many files.
     if isinstance(value, Batch):
         return _tagged(BATCH, items=[row_of(item, save) for item in value])
     if holds(value, _is_stored_apart):

@@ -5,6 +5,7 @@ import decimal
 import json
 import math
 import uuid
+from dataclasses import asdict
 
 import duckdb
 import pandas as pd
@@ -19,6 +20,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_barca import BarcaError, barca_task, get
+from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.xcom import BarcaXComBackend
 
 COORDINATE = XComCoordinate("dag", "run", "task", uuid.uuid4())
@@ -179,3 +181,10 @@ def test_a_step_under_another_backend_fails_at_once(local, monkeypatch):
     with local.dag() as dag:
         barca_task(task_id="step", retries=3)(lambda: 1 / 0)()
     assert "xcom_backend = airflow_provider_barca.xcom.BarcaXComBackend" in local.run(dag).error
+
+
+def test_the_row_of_a_delivery_has_each_of_its_fields():
+    file = Delivery("/in", "a.csv", 3, "v1", {"ds": "d1"}, {"columns": ["a"], "types": {"a": "text"}}, False, "types")
+    row = BarcaXComBackend.store_value(COORDINATE, "key", file)
+
+    assert json.dumps(row) == json.dumps({"_barca_file": {"version": 1, "file": asdict(file)}})
