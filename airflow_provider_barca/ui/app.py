@@ -20,10 +20,10 @@ from sqlalchemy import select
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.preview import size_text
+from airflow_provider_barca.result_history import age_text
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.ui import charts
 from airflow_provider_barca.ui.pages import Forbidden, MayRead, Page, dataset_page, task_page, version_id
-from airflow_provider_barca.versions import age_text
 
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None)
 

@@ -8,6 +8,7 @@ from itertools import islice
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.preview import first_text, has_rows
+from airflow_provider_barca.result_history import Version, newest_versions
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.entries import Entry
 from airflow_provider_barca.store.integrity import check_size
@@ -15,7 +16,6 @@ from airflow_provider_barca.store.partitions import make_partition, partition_id
 from airflow_provider_barca.stores import open_catalog, open_store
 from airflow_provider_barca.ui.profile import Profile, remembered_profile
 from airflow_provider_barca.ui.pushed import Item, pushed_by, with_members
-from airflow_provider_barca.versions import Version, newest_versions
 
 SHOWN_VERSIONS = 20
 _SEARCHED_RESULTS = 200
