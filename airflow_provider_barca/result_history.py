@@ -58,7 +58,7 @@ class Version:
 
 
 def newest_versions(results: Iterable[Result], count: int) -> list[Version]:
-    """The first `count` of `results`, which come newest first."""
+    """The first `count` of `results`, which come newest first. One more is taken, to compare schemas with."""
     taken = list(islice(results, count + 1))
     return [
         Version(result, schema_changes(before[0].schema, result[0].schema) if before else ())

@@ -19,7 +19,7 @@ def run(args: Namespace) -> None:
     dataset = open_directory(store).full_name(args.name)
     results = (
         result
-        for result in open_catalog(dataset, store).results()
+        for result in open_catalog(dataset, store).results(expected=args.limit + 1)
         if any(map(selector.matches, result[0].stands_for or [{}]))
     )
     if not (versions := newest_versions(results, args.limit)):

@@ -30,7 +30,7 @@ def run(args: Namespace) -> None:
 
 
 def _recent(dataset: str, store: Store) -> list[Version]:
-    return newest_versions(open_catalog(dataset, store).results(), RECENT)
+    return newest_versions(open_catalog(dataset, store).results(expected=RECENT + 1), RECENT)
 
 
 def _as_json(recent: list[Version]) -> dict[str, Any]:

@@ -30,6 +30,7 @@ from airflow_provider_barca.store.store import Store
 
 REAL_RESULTS = "catalog/v1/"
 TESTED_RESULTS = "tested/v1/catalog/"
+_MOST_READ_AHEAD = 128
 
 Result = list[Artifact]
 """What one run made of one partition: an artifact, or one for each map index."""
@@ -111,10 +112,13 @@ class Catalog:
                     (self.commit if verdict else self.withdraw)(artifact)
         return undecided
 
-    def results(self) -> Iterator[Result]:
-        """Every result, newest first."""
+    def results(self, expected: int = 1) -> Iterator[Result]:
+        """Every result, newest first. A remote store is asked at once for as many as the caller expects to take."""
         self.pending()
-        return _counted(self._entries(f"{self.folder}history/"), self.result_of)
+        entries = self._entries(f"{self.folder}history/")
+        if expected > 1 and not self.objects.is_local:
+            return self._read_ahead(results_of(entries), expected)
+        return _counted(entries, self.result_of)
 
     def newest(self) -> Result:
         """The newest result, whatever its partition; empty if there is none."""
@@ -180,10 +184,10 @@ class Catalog:
             "Produce that partition first, or wait for it with a BarcaDatasetSensor."
         )
 
-    def result_of(self, parts: Sequence[Entry]) -> Result:
+    def result_of(self, parts: Sequence[Entry], fetched: Mapping[str, bytes] | None = None) -> Result:
         """The result that these entries make. It is empty while parts are to come, and once `gc` has begun on it."""
         try:
-            result = self._whole(self._read([self._history_key(entry) for entry in parts]))
+            result = self._whole(self._read([self._history_key(entry) for entry in parts], fetched))
         except MissingObjectError:
             return []
         is_remnant = result and len(result) < result[0].parts and self.objects.stat(self.remnant_key(parts[0]))
@@ -255,8 +259,17 @@ class Catalog:
             old = [entry.name for entry in entries if entry.run_after > oldest_kept]
             self.objects.delete(folder + name for folder in reversed(folders) for name in old)
 
-    def _read(self, keys: Sequence[str]) -> list[Artifact]:
-        records = zip(keys, self.objects.get_many(keys), strict=True)
+    def _read_ahead(self, listed: Iterator[list[Entry]], count: int) -> Iterator[Result]:
+        """Records are fetched early but parsed in turn, so a damaged one fails only a caller that gets that far."""
+        while batch := list(islice(listed, count := min(count, _MOST_READ_AHEAD))):
+            keys, fetched = [self._history_key(entry) for parts in batch for entry in parts], None
+            with suppress(MissingObjectError):  # `gc` took one since the listing. Each result then reads its own.
+                fetched = dict(zip(keys, self.objects.get_many(keys), strict=True))
+            yield from filter(None, (self.result_of(parts, fetched) for parts in batch))
+            count *= 2  # The caller is passing over some, and may have far to go.
+
+    def _read(self, keys: Sequence[str], fetched: Mapping[str, bytes] | None = None) -> list[Artifact]:
+        records = zip(keys, [fetched[key] for key in keys] if fetched else self.objects.get_many(keys), strict=True)
         return [Artifact.parse(record, self.store, self.objects.locate(key)) for key, record in records]
 
     def _entries(self, folder: str) -> Iterator[Entry]:

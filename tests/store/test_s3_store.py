@@ -5,6 +5,7 @@ import logging
 import re
 import subprocess
 import sys
+from itertools import islice
 
 import duckdb
 import numpy as np
@@ -73,6 +74,26 @@ def test_finding_the_newest_takes_no_more_requests_in_a_long_history(proxied_url
     for hour in range(-1010, 0):  # More than a page.
         catalog.objects.put(f"{catalog.folder}history/{Entry.of(newest.relabelled(label(hour))).history_path}", b"{}")
     assert requests_to_find_it() == 3
+
+
+def test_a_history_is_read_in_batches(proxied_url, monkeypatch):
+    catalog = catalog_at(proxied_url())
+    made = [[produce(catalog, hour)] for hour in range(8)][::-1]
+    keys = list(catalog.objects.keys(f"{catalog.folder}history/"))
+    get_many, batches = catalog.objects.get_many, []
+    monkeypatch.setattr(catalog.objects, "get_many", lambda keys: batches.append(len(keys)) or get_many(keys))
+
+    assert list(islice(catalog.results(expected=3), 3)) == made[:3] and batches == [3]
+    batches.clear()
+    assert list(catalog.results(expected=2)) == made and batches == [2, 4, 2]
+
+    # A record that is fetched but not reached may be damaged, and one that is listed may be gone.
+    catalog.objects.put(keys[7], b"{")
+    assert list(islice(catalog.results(expected=8), 7)) == made[:7]
+    results = catalog.results(expected=2)
+    assert next(results) == made[0]
+    catalog.objects.delete([keys[3]])
+    assert list(islice(results, 5)) == made[1:3] + made[4:7]
 
 
 def test_eight_processes_lose_nothing_and_agree_on_the_newest(store_url):
