@@ -102,6 +102,9 @@ class DelimitedFile:
                 raise self._misfit_error(block, column, arrays[at])
             kinds.append(kind)
         filled = None if plain else _filled_rows(fields)
+        # In a lone column, `""` is how a writer tells a row with no value from a blank line.
+        if filled is not None and len(named) == 1 and (quoted := self._records.quoted_empty_rows(block)) is not None:
+            filled = pc.or_(filled, quoted)
         return kinds, pa.table(named) if filled is None else pa.table(named).filter(filled)
 
     def _require_empty(self, block: Block, position: int, field: pa.Array) -> None:

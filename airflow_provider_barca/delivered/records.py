@@ -132,6 +132,14 @@ class Records:
         table = self._parse(block.data, {}, [], widths)
         return self._parse(self._mend(block, widths), {}, []) if widths else table
 
+    def quoted_empty_rows(self, block: Block) -> pa.Array | None:
+        """Which rows of a trimmed block have `""` and no other value. None if it has no `""` at all."""
+        if not self.options.quote or (no_text := 2 * self.options.quote.encode()) not in block.data:
+            return None
+        field = f"(?:{self._quote}{self._quote})?"
+        empty = re.compile(rf"{field}(?:{self._delimiter}{field})*\n".encode())
+        return pa.array([no_text in record and bool(empty.fullmatch(record)) for record in self._split(block)])
+
     def line_of(self, block: Block, row: int) -> int:
         return block.line + sum(record.count(b"\n") for record in self._split(block)[:row])
 

@@ -222,3 +222,27 @@ def test_spaces_go_from_around_fields_and_stay_inside_quotes(read, small_blocks,
     content = "".join(delimiter.join(map(written, row)) + "\n" for row in [["x", "n", "y"], *rows])
     x, _, y = map(list, zip(*rows, strict=True))
     assert read(content, delimiter=delimiter) == {"x": x, "n": list(range(200)), "y": y}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('x\na\n""\n\nb\n', {}, ["a", None, "b"]),
+        ('x\r\n""\r\n1\r\n "" \r\n\r\n""', {}, [None, 1, None, None]),
+        ('x\n""\n', {}, [None]),
+        ('x,\na,\n"",\n,\n', {}, ["a", None]),
+        ('x\n"a\n""""\nb"\n\n""\n', {}, ['a\n""\nb', None]),
+        ("x\na\n''\n", {"quote": "'"}, ["a", None]),
+        ('x\na\n""\n\n', {"quote": ""}, ["a", '""']),
+        ('x\na\n"",b\n""\n', {"delimiter": ",", "columns": ["x"], "skip_rows": 1, "ragged_rows": "skip"}, ["a", None]),
+    ],
+)
+def test_a_quoted_empty_field_is_a_row_of_a_lone_column(read, content, options, expected):
+    assert read(content, **options) == {"x": expected}
+
+
+@pytest.mark.parametrize("values", [["a", "b c"], [1, 22], [0.5, 2.25]])
+def test_a_lone_column_keeps_every_row_that_was_written(read, small_blocks, values):
+    column, text = random.Random(0).choices([*values, None], k=400), io.StringIO()
+    csv.writer(text).writerows([cell] for cell in ["x", *column])
+    assert read(text.getvalue()) == {"x": column}
