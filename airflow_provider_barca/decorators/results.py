@@ -60,6 +60,10 @@ class Results:
 
     def announce(self, artifacts: Artifacts) -> Any:
         """Arrange for the artifacts to count once the task succeeds, and give what `execute` is to return."""
+        whole = artifacts.get(None)
+        is_keyed = whole is None or (whole.holds_row and self._operator.multiple_outputs)
+        if whole and not is_keyed:
+            self._check_mappable(whole)
         for artifact in artifacts.values():
             catalog = self._catalog(artifact)
             catalog.propose(artifact)
@@ -67,14 +71,29 @@ class Results:
             _check_origins(artifact, catalog)
             self._set_event(artifact, catalog)
             log.info("Stored %s", describe(artifact) if self._run.is_test else artifact)
-        whole = artifacts.get(None)
         members = _members(whole) if whole and whole.holds_row else artifacts
         if self._operator.step_options.sinks:
             self._export(members)
-        if whole is None or (whole.holds_row and self._operator.multiple_outputs):
+        if whole is None or is_keyed:
             return members
         self._operator.multiple_outputs = False  # None is a result too, but it has no keys to push.
         return whole if whole.length is None else StoredItems(whole)
+
+    def _check_mappable(self, result: Artifact) -> None:
+        """Airflow would refuse it too, but only after the sinks were written, and as an 'Artifact'."""
+        ti = self._run.context["ti"]
+        if result.length is not None or ti.is_mapped:
+            return
+        if mapped := sorted({each.node_id for each in ti.task.iter_mapped_dependants()}):
+            remedy = (
+                "Map over a step that returns a list, such as of one column's values, and give the table to .partial()"
+                if result.table_type
+                else "Return a list with an item for each task, or [] for none"
+            )
+            raise BarcaError(
+                f"{ti.task_id} returned {_kind_of(result)}, but .expand() of {', '.join(mapped)} needs a list or a "
+                f"dict. {remedy}."
+            )
 
     def _export(self, artifacts: Artifacts) -> None:
         options, arguments, own = self._operator.step_options, self._arguments, self._proposed[0].partition
@@ -137,6 +156,14 @@ class Results:
 
     def _catalog(self, label: Label) -> Catalog:
         return open_catalog(label.dataset or "", self._run.store, tested=self._run.is_test)
+
+
+def _kind_of(result: Artifact) -> str:
+    if result.table_type:
+        return f"a table ({result.table_type.value})"
+    if result.holds_row:
+        return "the Artifact of a step with multiple_outputs"
+    return f"a value of type {type(result.load()).__name__}"  # Its record says only that it is no table.
 
 
 def _members(whole: Artifact) -> Artifacts:

@@ -10,7 +10,7 @@ import pytest
 from airflow.sdk import get_current_context, task, task_group
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_provider_barca import Artifact, barca_task, get
+from airflow_provider_barca import Artifact, BarcaError, barca_task, get, sink
 from airflow_provider_barca.outcomes import AirflowOutcomes
 from tests.local_airflow import day
 
@@ -245,3 +245,30 @@ def test_context_parameters_retries_overrides_and_async(local):
 
     assert get(f"{dag.dag_id}_custom") == ["20240105", "2024-01-05", "renamed"]
     assert get(f"{dag.dag_id}.later")[-1] == "async"
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [
+        (pl.DataFrame({"n": [1]}), "a table (polars"),
+        (None, "NoneType"),
+        ("abc", "str"),
+        ({1, 2}, "set"),
+        (b"a", "bytes"),
+    ],
+)
+def test_mapping_over_what_is_no_list_says_what_was_returned(local, tmp_path, value, said):
+    with local.dag() as dag:
+
+        @barca_task
+        @sink(tmp_path / "export")
+        def make():
+            return value
+
+        shard.expand(n=make())
+    outcome = local.run(dag)
+
+    assert isinstance(outcome.errors["make"], BarcaError)
+    assert outcome.error.startswith("make returned ") and said in outcome.error
+    assert ".expand() of shard needs a list or a dict" in outcome.error
+    assert outcome.events == [] and not (tmp_path / "export").exists()
