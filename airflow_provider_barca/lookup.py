@@ -6,10 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from airflow.sdk import Asset
+
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets.origins import refuse_fragments
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.reading import read_as
+from airflow_provider_barca.option_types import A_PARTITION, check_type
+from airflow_provider_barca.reading import load_as
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.entries import Entry
@@ -44,7 +47,7 @@ def load(artifacts: list[Artifact], as_type: Any = None) -> Any:
         import pandas
 
         as_type = pandas.DataFrame
-    return read_as(Batch.of(artifacts), as_type)
+    return load_as(Batch.of(artifacts), as_type)
 
 
 def find_artifacts(
@@ -55,10 +58,11 @@ def find_artifacts(
     *,
     tested: bool = False,
 ) -> list[Artifact]:
-    if not isinstance(name := getattr(name, "name", name), str):
+    if not isinstance(name := name.name if isinstance(name, Asset) else name, str):
         raise BarcaError(f"get takes a whole Dataset or its name, not {name!r:.100}. Select with partition=.")
-    if not isinstance(partition or {}, Mapping):
-        raise BarcaError(f"partition= is a dict such as {{'ds': '2024-01-31'}}, not {partition!r:.100}.")
+    check_type(Mapping | None, A_PARTITION, partition=partition)
+    check_type(str | None, "a run's id", run_id=run_id)
+    check_type(str | os.PathLike | None, "a folder or an S3 URL", store=store)
     opened, selector = open_store(os.fspath(store) if store else None), Selector.of(partition or {})
     catalog = open_catalog(open_directory(opened, tested=tested).full_name(name), opened, tested=tested)
     if run_id is None:

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from airflow.sdk import Asset
 from airflow.sdk.configuration import conf
 
 from airflow_provider_barca import delivered
@@ -16,6 +17,7 @@ from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.datasets.run import check_dimension_names
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import File, Reader
+from airflow_provider_barca.option_types import A_PARTITION, check_type
 from airflow_provider_barca.rest_api import RestApi
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer
 from airflow_provider_barca.store.catalog import Catalog
@@ -53,9 +55,14 @@ def publish(
     :param username: with `password`, a login in place of a token; by default `BARCA_API_USERNAME`.
     :param password: by default `BARCA_API_PASSWORD`.
     """
-    name = getattr(name, "name", name)
+    name = name.name if isinstance(name, Asset) else name
     if not (isinstance(name, str) and name.strip()):
         raise BarcaError(f"publish takes a value or a path, and then a Dataset's name, not {name!r:.100}.")
+    check_type(Mapping | None, A_PARTITION, partition=partition)
+    check_type(str | os.PathLike | None, "a folder or an S3 URL", store=store)
+    check_type(str | None, "text", serializer=serializer, api_url=api_url)
+    check_type(str | None, "text", token=token, username=username, password=password)
+    delivered.check_read_options(read_options)
     dimensions = make_partition(partition or {})
     check_dimension_names(dimensions)
     api = RestApi(api_url, token, username, password)

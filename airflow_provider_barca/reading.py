@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_origin
 
 from airflow_provider_barca import delivered
 from airflow_provider_barca.batch import Batch
@@ -24,6 +24,14 @@ def is_unread(value: Any) -> bool:
 def read_as(value: Any, annotation: Any) -> Any:
     """`value` with each artifact and delivery in it read as `annotation` asks."""
     return _read(value, Wish(annotation))
+
+
+def load_as(value: Any, as_type: Any) -> Any:
+    """`read_as`, for the `as_type=` of `get` and `Artifact.load`."""
+    is_annotation = isinstance(as_type, type) or get_origin(as_type) or type(as_type).__module__.startswith("typing")
+    if not (as_type is None or is_annotation):
+        raise BarcaError(f"as_type= takes a type, such as polars.DataFrame, not {as_type!r:.100}.")
+    return read_as(value, as_type)
 
 
 def read_as_returned(value: Any) -> Any:

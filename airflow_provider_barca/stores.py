@@ -8,7 +8,7 @@ from airflow_provider_barca import settings
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.preview import as_html
-from airflow_provider_barca.reading import read_as
+from airflow_provider_barca.reading import load_as
 from airflow_provider_barca.rows import decode_row
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.catalog import REAL_RESULTS, TESTED_RESULTS, Catalog
@@ -20,7 +20,7 @@ def open_store(url: str | None = None) -> Store:
     """The store at `url`, by default the configured one. Opening it does no I/O."""
     objects = open_objects(url or settings.store_url())
     return Store(
-        objects, pickle_refusal=settings.pickle_refusal, decode_row=_references_in, read_as=read_as, as_html=as_html
+        objects, pickle_refusal=settings.pickle_refusal, decode_row=_references_in, read_as=load_as, as_html=as_html
     )
 
 

@@ -14,6 +14,7 @@ from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.inputs import Input
 from airflow_provider_barca.datasets.run import Run, check_dimension_names
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.option_types import names_in
 from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, shown, value_text
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
 from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name
@@ -62,7 +63,8 @@ def when_complete(
     names = sorted({each if isinstance(each, str) else each.name for each in datasets})
     if checked_name(name) in names:
         raise BarcaError(f"name={name!r} is that of a Dataset which it waits for. Give when_complete one of its own.")
-    dimensions: list[Any] = sorted(set(per)) if isinstance(per, list | tuple) and per else [per]
+    if not (dimensions := sorted(set(names_in("per", per)))):
+        raise BarcaError(f'per= of {name} is empty. Name a dimension, as in per="ds".')
     check_dimension_names(dimensions)
     return _Completion(
         name,

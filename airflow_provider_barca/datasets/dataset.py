@@ -13,6 +13,7 @@ from airflow_provider_barca.datasets import origins, yields
 from airflow_provider_barca.datasets.inputs import Input, partitions_in
 from airflow_provider_barca.datasets.run import Run, agreed
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.option_types import check_type
 from airflow_provider_barca.store.partitions import Partition, Selector, check_dimensions, make_value
 
 
@@ -34,6 +35,7 @@ class _Selectable(Input):
 
     def last(self, dimension: str) -> Selection:
         """The partitions that have the greatest value of `dimension`."""
+        check_type(str, "a dimension's name", dimension=dimension)
         return replace(self._selection([dimension]), greatest=dimension)
 
     def _selection(self, dimensions: list[str]) -> Selection:
@@ -51,6 +53,7 @@ class BarcaDataset(Asset, _Selectable):
     """
 
     def __init__(self, name: str) -> None:
+        check_type(str, "a Dataset's name", name=name)
         super().__init__(name)
 
     @property

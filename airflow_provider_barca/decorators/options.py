@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow.sdk import Asset
+
 from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.datasets.run import check_dimension_names
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import SERIALIZERS
+from airflow_provider_barca.option_types import check_type, names_in
 from airflow_provider_barca.sinks.declaration import Sink
 
 _EMIT_MODES = ("always", "changed", "never")
@@ -35,21 +38,23 @@ class StepOptions:
         names = cls.__dataclass_fields__
         ours = {name: value for name, value in keywords.items() if name in names}
         for name in ("outputs", "partition_on"):
-            if (listed := ours.get(name)) is not None:
-                ours[name] = (listed,) if isinstance(listed, str) else tuple(listed)
-        if hasattr(ours.get("dataset"), "name"):
+            if (listed := ours.pop(name, None)) is not None:
+                ours[name] = names_in(name, listed)
+        check_type(bool | None, "True or False", multiple_outputs=keywords.get("multiple_outputs"))
+        if isinstance(ours.get("dataset"), Asset):
             ours["dataset"] = ours["dataset"].name
         ours["cache"] = Cache.of(ours.get("cache"))
         return cls(**ours), {name: value for name, value in keywords.items() if name not in names}
 
     def __post_init__(self) -> None:
+        check_type(str | None, "text", serializer=self.serializer, emit=self.emit)
         if self.serializer not in (None, *SERIALIZERS):
             raise BarcaError(f"There is no serializer {self.serializer!r}. Use one of: {', '.join(SERIALIZERS)}.")
         if self.emit not in _EMIT_MODES:
             raise BarcaError(f"emit={self.emit!r} is not known. Use one of: {', '.join(_EMIT_MODES)}.")
         if self.dataset is not None and not (isinstance(self.dataset, str) and self.dataset.strip()):
             raise BarcaError(f"dataset= takes a name, and {self.dataset!r} is not one.")
-        are_names = all(isinstance(name, str) and name and name != "return_value" for name in self.outputs)
+        are_names = all(name and name != "return_value" for name in self.outputs)
         if not are_names or len(set(self.outputs)) < len(self.outputs):
             raise BarcaError(f"outputs= takes distinct names other than 'return_value', not {self.outputs}.")
         check_dimension_names(self.partition_on or ())

@@ -98,6 +98,10 @@ class _Step(_TaskDecorator[Any, Any, BarcaOperator]):
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
         return _declare_assets(_TaskDecorator.__call__(self._for_airflow(), *args, **kwargs), [args, kwargs])
 
+    def override(self, **kwargs: Any) -> Any:
+        StepOptions.split(kwargs)  # A bad option fails on the line that has it.
+        return _TaskDecorator.override(self, **kwargs)
+
     def _expand(self, expand_input: Any, *, strict: bool) -> XComArg:
         result = _TaskDecorator._expand(self._for_airflow(), expansion_by_reference(expand_input), strict=strict)
         return _declare_assets(result, [self.kwargs.get("op_kwargs"), expand_input.value])

@@ -42,10 +42,17 @@ class ReadOptions(msgspec.Struct, frozen=True):
 
 def parse_read_options(options: Mapping[str, Any] | None) -> ReadOptions:
     known = ReadOptions.__struct_fields__
-    for name in options if isinstance(options, Mapping) else ():
+    for name, value in options.items() if isinstance(options, Mapping) else ():
         if name not in known:
             guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(str(name), known, n=1))
             raise BarcaError(f"read_options has no entry {name!r}.{guess} Its entries are: {', '.join(known)}.")
+        try:
+            json.dumps(value)  # That is how they travel. msgspec would take a set, whose order is chance, for a list.
+        except (TypeError, ValueError, RecursionError):
+            raise BarcaError(
+                f"read_options has a {type(value).__name__} for {name!r} that is not plain JSON. "
+                "Use only text, numbers, True, False, lists and dicts."
+            ) from None
     try:
         return msgspec.convert({} if options is None else options, ReadOptions)
     except msgspec.ValidationError as error:

@@ -17,6 +17,7 @@ from airflow_provider_barca.datasets.run import Run, check_dimension_names
 from airflow_provider_barca.delivered import check_read_options
 from airflow_provider_barca.drops import taking
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.option_types import check_type
 from airflow_provider_barca.triggers.watchers import BarcaDropTrigger
 from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name, scheduled_assets
 from airflow_provider_barca.watchers.claims import newest_of_each_subject
@@ -51,6 +52,7 @@ class FileDrop(WatchedAsset, Input):
         existing: Literal["process", "ignore"] = "process",
         read_options: Mapping[str, Any] | None = None,
     ) -> None:
+        check_type(str | os.PathLike, "a path", path=path)
         if "{{" in (path := os.fspath(path)):
             raise BarcaError(
                 f"A FileDrop takes no template: no run exists yet. In {path}, write {{ds}} to match any day."

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,9 @@ from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, T
 
 from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.errors import BarcaError, NotReady, StoreUnavailableError
+from airflow_provider_barca.option_types import A_PARTITION, check_type
 from airflow_provider_barca.settings import require_backend
+from airflow_provider_barca.watching.timing import seconds
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -24,6 +28,16 @@ _GRACE_SECONDS = 10
 
 _RESCHEDULE_SECONDS = 15
 """Airflow fails a task that is scheduled again before its worker has wound up, which can take 5 s."""
+
+_TEMPLATED = {
+    "path": (str | os.PathLike, "a path"),
+    "marker": (str | None, "a file's name"),
+    "partition": (Mapping | str | None, A_PARTITION),  # A template may render to a dict.
+    "conn_id": (str, "a connection's id"),
+    "table": (str, "a table's name"),
+    "dataset": (str, "a whole BarcaDataset or its name (select with partition=)"),
+    "producer": (str | None, "'dag.task'"),
+}
 
 
 class BarcaSensor(BaseSensorOperator):
@@ -40,9 +54,11 @@ class BarcaSensor(BaseSensorOperator):
         timeout: timedelta | float | None = None,
         **kwargs: Any,
     ) -> None:
+        check_type(bool, "True or False", deferrable=deferrable, soft_fail=kwargs.get("soft_fail", False))
+        check_type(str, "'poke' or 'reschedule'", mode=kwargs.get("mode", "poke"))
         super().__init__(
-            poke_interval=60 if poke_interval is None else poke_interval,
-            timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
+            poke_interval=seconds("poke_interval", 60 if poke_interval is None else poke_interval, may_be_zero=True),
+            timeout=seconds("timeout", DEFAULT_TIMEOUT if timeout is None else timeout, may_be_zero=True),
             **kwargs,
         )
         self.deferrable = deferrable
@@ -67,6 +83,15 @@ class BarcaSensor(BaseSensorOperator):
         """A sentence for the timeout's message, on what was there instead."""
         return ""
 
+    def _check_templated(self) -> None:
+        """When the Dag is parsed, and again once rendered, for what another task or a function was to give."""
+        for name in self.template_fields:
+            if name in _TEMPLATED:
+                value = getattr(self, name, None)
+                is_to_come = callable(value) or (hasattr(value, "resolve") and not isinstance(value, os.PathLike))
+                if not is_to_come:
+                    check_type(*_TEMPLATED[name], **{name: value})
+
     def _do_render_template_fields(
         self, parent: Any, template_fields: Any, context: Context, *rest: Any, **named: Any
     ) -> None:
@@ -76,6 +101,8 @@ class BarcaSensor(BaseSensorOperator):
                 require_backend(f"{self.operator_name} {self.task_id}")
             Run(context).add_dimensions()
         super()._do_render_template_fields(parent, template_fields, context, *rest, **named)
+        if parent is self:
+            self._check_templated()
 
     def execute(self, context: Context) -> Any:
         if not self.deferrable:

@@ -56,6 +56,7 @@ class BarcaDatasetSensor(BarcaSensor):
         self.partition = partition
         self.newer_than = newer_than
         self.producer = producer
+        self._check_templated()
 
     def check(self, context: Context, hint: list[str] | None = None) -> Batch:
         self._wait.producer.active.update(hint or ())
@@ -87,10 +88,6 @@ class BarcaDatasetSensor(BarcaSensor):
         return DatasetWait(**self._awaited())
 
     def _awaited(self) -> dict[str, Any]:
-        if not isinstance(self.dataset, str):
-            raise BarcaError(
-                f"dataset= takes a BarcaDataset or its name, not {self.dataset!r}. Select with partition=."
-            )
         partition, newer_than = partition_values(self.partition or {}, "T"), _time_or_age(self.newer_than)
         return {"dataset": self.dataset, "partition": partition, "newer_than": newer_than, "producer": self.producer}
 

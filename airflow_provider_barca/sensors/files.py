@@ -47,8 +47,9 @@ class _ListingSensor(BarcaSensor):
         self.path = path
         self.marker = marker
         self.settle = seconds("settle", settle, may_be_zero=True)
+        check_read_options(read_options)
         self.read_options = dict(read_options or {})
-        check_read_options(self.read_options)
+        self._check_templated()
 
     def awaited(self) -> dict[str, Any]:
         """The arguments of the wait, which the sensor and its trigger each build."""
@@ -121,7 +122,7 @@ class BarcaFileSensor(_ListingSensor):
 
     def __init__(self, *, min_files: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not isinstance(min_files, int) or min_files < 1:
+        if type(min_files) is not int or min_files < 1:
             raise BarcaError(f"min_files={min_files!r} of {self.task_id} must be a whole number, 1 or more.")
         self.min_files = min_files
 
@@ -152,6 +153,7 @@ class BarcaPartitionSensor(_ListingSensor):
         if not partition:
             raise BarcaError(f"partition= of {self.task_id} is empty. Name a dimension, or use BarcaFileSensor.")
         self.partition = partition
+        self._check_templated()
 
     def check(self, context: Context, hint: str | None = None) -> Batch:
         found = Batch(sorted(super().check(context, hint), key=_part_order))

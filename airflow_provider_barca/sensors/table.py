@@ -30,6 +30,7 @@ class BarcaTableSensor(BarcaSensor):
         self.conn_id = conn_id
         self.table = table
         self.partition = partition
+        self._check_templated()
 
     def check(self, context: Context, hint: None = None) -> dict[str, Any]:
         check_table(**self._awaited())

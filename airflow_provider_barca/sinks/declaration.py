@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.option_types import check_type, names_in
 
 FILE_FORMATS = ("parquet", "csv", "json", "jsonl", "arrow", "pickle")
 HIVE_FORMATS = {"parquet": "parquet", "csv": "csv", "json": "jsonl", "jsonl": "jsonl"}
@@ -30,7 +31,7 @@ class Sink:
         if not self.is_hive and (self.partition_by or self.rows_per_file is not None or self.replace):
             self._refuse("is one file, and partition_by=, rows_per_file= and replace= need a folder. End it with /")
         names = self.partition_by
-        if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        if not all(names) or len(set(names)) < len(names):
             self._refuse(f"takes distinct column names as partition_by=, not {names}")
         if self.rows_per_file is not None and not (type(self.rows_per_file) is int and self.rows_per_file > 0):
             self._refuse(f"takes a whole number, 1 or more, as rows_per_file=, not {self.rows_per_file!r}")
@@ -81,7 +82,8 @@ def sink(
     """
     if not (isinstance(path, str | os.PathLike) and os.fspath(path)):
         raise BarcaError(f'@sink takes a path, as in @sink("exports/orders.csv"), not {path!r}.')
-    columns = (partition_by,) if isinstance(partition_by, str) else tuple(partition_by)
+    check_type(str | None, "text", serializer=serializer)
+    columns = names_in("partition_by", partition_by)
     declared = Sink(os.fspath(path), serializer, columns, rows_per_file, replace, formulas)
 
     def decorate(function: Callable[..., Any]) -> WithSinks:

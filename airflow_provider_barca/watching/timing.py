@@ -17,7 +17,8 @@ def interval_for(location: str) -> float:
 
 def seconds(option: str, value: dt.timedelta | float, *, may_be_zero: bool = False) -> float:
     number = value.total_seconds() if isinstance(value, dt.timedelta) else value
-    if not (isinstance(number, int | float) and 0 <= number < math.inf and (number or may_be_zero)):
+    is_number = isinstance(number, int | float) and not isinstance(number, bool)
+    if not (is_number and 0 <= number < math.inf and (number or may_be_zero)):
         least = "0 or more" if may_be_zero else "more than 0"
         raise BarcaError(f"{option}={value!r} must be {least} seconds, as a number or a timedelta.")
     return float(number)

@@ -217,7 +217,7 @@ def test_a_step_that_is_given_the_asset_is_told_what_to_take_instead(local):
         ((), {}, "one or more whole BarcaDatasets"),
         ((BarcaDataset("a").last("ds"),), {}, "one or more whole BarcaDatasets"),
         (("days",), {}, "one of its own"),
-        (("a",), {"per": []}, "named like a Python parameter"),
+        (("a",), {"per": []}, "per= of days is empty"),
         (("a",), {"expect": ["north"]}, "is a dict"),
         (("a",), {"expect": {"store": []}}, "one or more values"),
         (("a",), {"expect": {"ds": ["1"]}}, "no dimension that per= names"),
