@@ -12,7 +12,7 @@ from airflow_provider_barca.watching.listing import Listing, Sighting
 
 WATCHED_SECONDS = 2.0
 """
-Unless a file's age is proven, this much of `settle` is seen at first hand: a file server's clock may be behind ours.
+Unless a file's age is proven, it is watched for this much of `settle`: a file server's clock may be behind ours.
 The file's own time vouches for the rest, so that a restart or a new check does not begin a long wait again.
 """
 
