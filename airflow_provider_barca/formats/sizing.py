@@ -15,5 +15,7 @@ def row_group_rows(bytes_a_row: float, columns: int, total_rows: int | None = No
     rows = min(max(max(_BYTES, columns * _BYTES_A_COLUMN) // row_bytes, 1), _MAX_ROWS)
     if total_rows is None or total_rows <= rows // 2:
         return rows
-    rows *= 4  # Quicker to encode, and a table that is in memory already takes no more for it.
-    return math.ceil(total_rows / (2 * math.ceil(total_rows / rows / 2)))  # an even number of equal groups
+    # Larger groups are quicker to encode, and a table that is in memory already takes no more for it.
+    # They are equal, and come in pairs: one pair is written while the next is encoded.
+    pairs = 1 if total_rows <= 4 * rows else max(2, math.ceil(total_rows / (8 * rows)))
+    return math.ceil(total_rows / (2 * pairs))

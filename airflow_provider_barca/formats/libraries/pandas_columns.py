@@ -239,9 +239,7 @@ def _nullable(column: pa.ChunkedArray) -> Any:
 
 def _times(column: pa.ChunkedArray, is_owned: bool) -> Any:
     values = _numbers(column, is_owned)
-    if (
-        np.count_nonzero(values.view("int64") == _NAT) > column.null_count
-    ):  # the least integer is a time in Arrow, and NaT here
+    if np.count_nonzero(values.view("int64") == _NAT) > column.null_count:  # pandas' NaT is a real time in Arrow
         return pd.arrays.ArrowExtensionArray(column)
     if getattr(column.type, "tz", None):
         return pd.array(values, copy=False).view(column.type.to_pandas_dtype())
