@@ -71,8 +71,8 @@ class Catalog:
         entry = Entry.of(artifact)
         self.objects.put(self._history_key(entry), encode_record(artifact.reference()))
         indexed = (folder for partition in artifact.stands_for for folder in self._index.folders_of(partition))
-        for folder in [self._run_folder(artifact.producer.run_id), *indexed]:
-            self.objects.put(folder + entry.name, b"")
+        folders = [self._run_folder(artifact.producer.run_id), *indexed]
+        self.objects.put_many({folder + entry.name: b"" for folder in folders})
         if artifact.stands_for:
             self.changes.note(artifact)
         self.withdraw(artifact)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISDIR
@@ -47,6 +47,10 @@ class LocalObjects:
         with self.scratch() as path, self._faults(key):
             path.write_bytes(data)
             self.upload(path, key)
+
+    def put_many(self, contents: Mapping[str, bytes]) -> None:
+        for key, data in contents.items():
+            self.put(key, data)
 
     def create(self, key: str, data: bytes) -> bool:
         with self.scratch() as path, self._faults(key):

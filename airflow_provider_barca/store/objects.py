@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -41,6 +41,9 @@ class Objects(Protocol):
 
     def put(self, key: str, data: bytes) -> None:
         """Write a small object, replacing any that is there."""
+
+    def put_many(self, contents: Mapping[str, bytes]) -> None:
+        """`put` for each key, in parallel where that is quicker. After a fault, any of them may be there."""
 
     def create(self, key: str, data: bytes) -> bool:
         """Write a small object unless it exists. Of many callers at once, exactly one gets True."""

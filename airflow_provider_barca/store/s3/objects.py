@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import chain, islice, pairwise
@@ -60,6 +60,9 @@ class S3Objects:
     def put(self, key: str, data: bytes) -> None:
         path = self._path(key)
         self._bucket.call(path, lambda client: client.put(path, data, use_multipart=False))
+
+    def put_many(self, contents: Mapping[str, bytes]) -> None:
+        self._bucket.each(lambda key: self.put(key, contents[key]), list(contents), at_once=SMALL_REQUESTS_AT_ONCE)
 
     def create(self, key: str, data: bytes) -> bool:
         path, writer = self._path(key), os.urandom(16).hex()
