@@ -102,11 +102,21 @@ def _by_letters(texts: pa.Array) -> tuple[np.ndarray, pa.Array] | None:
     length, remainder = divmod(int(offsets[-1] - offsets[0]), len(texts))
     if remainder or not 0 < length <= _WORD_BYTES or (np.diff(offsets) != length).any():
         return None
-    padded = np.zeros(length * len(texts) + _WORD_BYTES, "uint8")
-    padded[:-_WORD_BYTES] = np.frombuffer(texts.buffers()[2], "uint8", length * len(texts), offsets[0])
-    word = np.dtype("<u4" if length <= 4 else "<u8")
-    codes, words = _by_hash(np.ndarray(len(texts), word, padded, strides=(length,)) & (256**length - 1))
-    return codes, from_numpy(np.ndarray(len(words), f"V{length}", words, strides=(word.itemsize,)), pa.binary(length))
+    letters = np.frombuffer(texts.buffers()[2], "uint8", length * len(texts), offsets[0])
+    if length <= 2:
+        codes, words = _by_table(letters.view(f"<u{length}"))
+    else:
+        padded = np.concatenate([letters, np.zeros(_WORD_BYTES, "uint8")])
+        overlapping = np.ndarray(len(texts), "<u4" if length <= 4 else "<u8", padded, strides=(length,))
+        codes, words = _by_hash(overlapping & (256**length - 1))
+    return codes, from_numpy(np.ndarray(len(words), f"V{length}", words, strides=words.strides), pa.binary(length))
+
+
+def _by_table(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers of one or two bytes, so that a table can have a place for each."""
+    places, is_used = values.astype("intp"), np.zeros(256**values.itemsize, "bool")
+    is_used[places] = True
+    return (is_used.cumsum() - 1).astype(values.dtype).take(places), np.flatnonzero(is_used).astype(values.dtype)
 
 
 def _deltas(values: np.ndarray, low: Any, high: Any) -> Encoded | None:

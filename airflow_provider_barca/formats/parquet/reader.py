@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate
 
@@ -127,7 +127,7 @@ class ParquetTable(Incoming):
                 table = file.reader.read_row_groups([group], self._leaves(columns), use_threads=False)
             for i in coded:
                 position, field = columns.index(i), self.physical.field(i)
-                table = table.set_column(position, field, convert_column(table.column(position), field))
+                table = table.set_column(position, field, convert_column(_looked_up(table[position]), field))
             return table
 
         try:
@@ -150,6 +150,17 @@ class ParquetTable(Incoming):
                 found = group.column(position).statistics
                 if found is not None and found.has_min_max and isinstance(found.min_raw, int):
                     yield Extreme(column, kind, found.min_raw, found.max_raw)
+
+
+def _looked_up(coded: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Texts of one length, such as currencies, are looked up as plain bytes in half the time. Others stay coded."""
+    if coded.num_chunks == 1 and len(labels := coded.chunk(0).dictionary):
+        length = labels[0].as_buffer().size
+        with suppress(pa.ArrowInvalid):  # The lengths differ.
+            if 0 < length * len(coded) < 2**31:
+                texts = labels.cast(pa.binary(length)).take(coded.chunk(0).indices)
+                return pa.chunked_array([texts.cast(pa.binary()).view(pa.string())])
+    return coded
 
 
 def _wide_columns(source: Source) -> list[str]:
