@@ -45,7 +45,7 @@ def numbers(values: np.ndarray, low: Any, high: Any) -> Encoded:
 
 def repeating_texts(texts: pa.Array) -> tuple[Encoded, pa.LargeBinaryArray]:
     """At least one text and no null, and also the distinct ones among them."""
-    codes, labels = _by_letters(texts) or _by_text(texts)
+    codes, labels = _by_letters(texts) or _by_arrow(texts)
     labels = labels.cast(pa.large_binary())
     offsets = np.frombuffer(labels.buffers()[1], "int64", len(labels) + 1)
     content = np.frombuffer(labels.buffers()[2], "uint8", offsets[-1])
@@ -86,12 +86,12 @@ def _by_range(values: np.ndarray, low: Any, high: Any, longest: int) -> tuple[np
 
 
 def _by_hash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = from_numpy(values, pa.int64() if values.itemsize == 8 else pa.int32()).dictionary_encode()
-    return to_numpy(found.indices, "int32"), to_numpy(found.dictionary, values.dtype)
+    codes, dictionary = _by_arrow(from_numpy(values, pa.int64() if values.itemsize == 8 else pa.int32()))
+    return codes, to_numpy(dictionary, values.dtype)
 
 
-def _by_text(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    found = texts.dictionary_encode()
+def _by_arrow(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    found = array.dictionary_encode()
     return to_numpy(found.indices, "int32"), found.dictionary
 
 
