@@ -190,3 +190,21 @@ def test_repeating_text_is_read_whole_when_one_array_cannot_hold_it(store, table
     part = store(table)
     monkeypatch.setattr("airflow_provider_barca.formats.parquet.reader.convert_column", overflow)
     assert read(part).equals(table)
+
+
+def test_short_phrases_take_snappy_and_are_the_same_in_three_readers(store):
+    words = np.random.default_rng(0).choice([f"{word}ly" for word in ("careful", "quick", "final", "slow")], (9000, 6))
+    table = pa.table({"phrase": [f"{' '.join(some)} {row}" for row, some in enumerate(words)]})
+    path = store(table).source.location
+    assert pq.read_metadata(path).row_group(0).column(0).compression == "SNAPPY"
+    assert pq.read_table(path).equals(table)
+    assert pl.read_parquet(path).equals(pl.DataFrame(table))
+    assert duckdb.read_parquet(path).to_arrow_table().equals(table)
+
+
+def test_many_repeating_floats_stay_small_among_other_polars_columns(store):
+    prices = np.random.default_rng(0).integers(0, 20, 4_300_000) / 7
+    frame = pl.DataFrame({"price": prices}).with_columns(a=1, b=2, c=3)
+    part = store(frame)
+    assert len(part.source.read()) < len(frame)
+    assert read(part).equals(frame)
