@@ -170,6 +170,31 @@ class Cluster:
         """Start a run, and give its id. `fields` are those of the REST API, such as `conf` and `logical_date`."""
         return self.api("POST", f"/dags/{dag_id}/dagRuns", json={"logical_date": None, **fields})["dag_run_id"]
 
+    def backfill(self, dag_id: str, first: str, last: str | None = None) -> None:
+        """Run the schedule's ticks from `first` to `last`, both ISO times, and those that have run before too."""
+        dates = {"from_date": first, "to_date": last or first}
+        self.api("POST", "/backfills", json={"dag_id": dag_id, "reprocess_behavior": "completed", **dates})
+
+    def clear(self, dag_id: str, run_id: str, *tasks: str | tuple[str, int], downstream: bool = False) -> None:
+        """Clear these tasks, each an id or an id with a map index. With none, clear the whole run."""
+        if not tasks:
+            self.api("POST", f"/dags/{dag_id}/dagRuns/{quote(run_id)}/clear", json={"dry_run": False})
+            return
+        chosen = {"dag_run_id": run_id, "task_ids": tasks, "include_downstream": downstream, "only_failed": False}
+        self.api("POST", f"/dags/{dag_id}/clearTaskInstances", json={"dry_run": False, **chosen})
+
+    def mark(self, dag_id: str, run_id: str, task_id: str, state: str) -> None:
+        """Set a task's state by hand. Airflow then clears the failed tasks downstream of it."""
+        self.api("PATCH", f"/dags/{dag_id}/dagRuns/{quote(run_id)}/taskInstances/{task_id}", json={"new_state": state})
+
+    def pause(self, dag_id: str, paused: bool = True) -> None:
+        self.api("PATCH", f"/dags/{dag_id}", json={"is_paused": paused})
+
+    def events(self, asset: str) -> list[dict[str, Any]]:
+        """The events of the Asset with this name, oldest first."""
+        events = self._listed("/assets/events", "asset_events", name_pattern=asset)
+        return [event for event in events if event["name"] == asset]
+
     def runs(self, dag_id: str) -> list[dict[str, Any]]:
         return self._listed(f"/dags/{dag_id}/dagRuns", "dag_runs")
 
@@ -208,10 +233,11 @@ class Cluster:
             time.sleep(0.3)
         return found
 
-    def _listed(self, path: str, field: str) -> list[dict[str, Any]]:
+    def _listed(self, path: str, field: str, **filters: str) -> list[dict[str, Any]]:
         items: list[dict[str, Any]] = []
         while True:
-            page = self.api("GET", path, params={"limit": 100, "offset": len(items), "order_by": "id"})[field]
+            params = {"limit": 100, "offset": len(items), "order_by": "id", **filters}
+            page = self.api("GET", path, params=params)[field]
             items += page
             if len(page) < 100:
                 return items
