@@ -192,7 +192,7 @@ class Cluster:
 
     def events(self, asset: str) -> list[dict[str, Any]]:
         """The events of the Asset with this name, oldest first."""
-        events = self._listed("/assets/events", "asset_events", name_pattern=asset)
+        events = self._listed("/assets/events", "asset_events", name_pattern=asset, order_by="timestamp")
         return [event for event in events if event["name"] == asset]
 
     def runs(self, dag_id: str) -> list[dict[str, Any]]:

@@ -13,16 +13,17 @@ DAGS = Path(__file__).parents[1] / "dags"
 
 
 @pytest.fixture(scope="session")
-def operate(cluster):
-    """Gives a Dag of reruns.py by its id. No two tests share one."""
+def deployed(cluster):
     cluster.add_dags(DAGS / "reruns.py", "marked_waiter")
-    # Airflow drops the events of an Asset that the scheduler has not yet activated.
-    cluster.wait(lambda: cluster.api("GET", "/assets", params={"name_pattern": "batch_go"})["assets"], "the Assets")
-    return partial(Operated, cluster)
-
-
-@pytest.fixture(scope="session")
-def operate_drop(cluster):
-    """The same for rerun_drops.py."""
     cluster.add_dags(DAGS / "rerun_drops.py", "paired")
-    return partial(Operated, cluster)
+    # An Asset takes events only once the scheduler has activated it.
+    cluster.wait(lambda: cluster.api("GET", "/assets", params={"name_pattern": "batch_go"})["assets"], "the Assets")
+    return cluster
+
+
+@pytest.fixture
+def operate(deployed):
+    """Gives a Dag of reruns.py or rerun_drops.py by its id. No two tests share one."""
+    yield partial(Operated, deployed)
+    for held in deployed.home.glob("reruns/*/held"):  # A test that failed must not keep a worker from the others.
+        held.unlink()

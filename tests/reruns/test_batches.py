@@ -3,15 +3,15 @@
 import pytest
 
 from airflow_provider_barca import Artifact
-from tests.reruns.operating import on
+from tests.reruns.operating import Operated, on
 
 FIRST, SECOND = "2024-01-01", "2024-01-02"
 
 
 @pytest.fixture(scope="module")
-def batch(cluster, operate):
+def batch(cluster, deployed):
     """A Dag after its one run, which the events of two days started. One of the days came twice."""
-    batch = operate("batch")
+    batch = Operated(cluster, "batch")
     for day, rate in [(1, 10), (2, 100)]:
         batch.publish(rate, "batch_rates", on(day))
     for day, amounts in [(1, [7]), (2, [3, 4, 5]), (1, [1, 2])]:
@@ -64,8 +64,8 @@ def test_a_rollup_reads_every_hour_that_started_it_and_is_filed_under_the_days_k
     assert (daily.get("total"), daily.get("total", Artifact).partition) == (11, {"partition_key": "2024-01-05"})
 
 
-def test_under_and_files_of_different_days_fail_the_step(operate_drop):
-    paired = operate_drop("paired")
+def test_under_and_files_of_different_days_fail_the_step(operate):
+    paired = operate("paired")
     paired.deliver("orders", f"{FIRST}.csv", "1")
     paired.deliver("rates", f"{FIRST}.csv", "10")
     paired.finished(1)
@@ -78,8 +78,8 @@ def test_under_and_files_of_different_days_fail_the_step(operate_drop):
     assert paired.by_day("convert") == {FIRST: 10}
 
 
-def test_when_complete_pairs_the_days_of_two_drops_that_no_dag_is_scheduled_on(operate_drop):
-    paired = operate_drop("whole_pairs")
+def test_when_complete_pairs_the_days_of_two_drops_that_no_dag_is_scheduled_on(operate):
+    paired = operate("whole_pairs")
     paired.write(f"orders/{SECOND}.csv", "2")
     paired.write(f"orders/{FIRST}.csv", "1")
     paired.write(f"rates/{FIRST}.csv", "10")

@@ -36,8 +36,8 @@ def batching(local, drop):
     return local.dag(schedule=AssetTriggeredTimetable(drop, batch_asset_events=True))
 
 
-def test_a_file_that_is_replaced_three_times_during_a_slow_run_gets_four_runs(operate_drop):
-    dag = operate_drop("overwritten")
+def test_a_file_that_is_replaced_three_times_during_a_slow_run_gets_four_runs(operate):
+    dag = operate("overwritten")
     dag.hold_next()
     dag.deliver("in", "north.csv", "1")
     dag.wait_until_held()
@@ -51,8 +51,8 @@ def test_a_file_that_is_replaced_three_times_during_a_slow_run_gets_four_runs(op
     assert dag.get("text") == "4"
 
 
-def test_a_file_that_was_removed_before_its_run_is_processed_cleared_and_replayed(operate_drop):
-    dag = operate_drop("removed")
+def test_a_file_that_was_removed_before_its_run_is_processed_cleared_and_replayed(operate):
+    dag = operate("removed")
     dag.hold_next()
     dag.deliver("in", "north.csv", "holds the only slot")
     dag.wait_until_held()
@@ -71,8 +71,8 @@ def test_a_file_that_was_removed_before_its_run_is_processed_cleared_and_replaye
     assert dag.get("text", Artifact, partition={"store": "south"}).producer.run_id == replay
 
 
-def test_a_cleared_run_reads_its_own_version_and_does_not_displace_the_correction(operate_drop):
-    dag = operate_drop("redelivered")
+def test_a_cleared_run_reads_its_own_version_and_does_not_displace_the_correction(operate):
+    dag = operate("redelivered")
     dag.deliver("in", "north.csv", "wrong")
     dag.finished(1)
     dag.deliver("in", "north.csv", "corrected")
