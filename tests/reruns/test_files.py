@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -230,12 +231,16 @@ def test_a_dag_that_batches_files_is_refused_a_sink_that_would_replace_earlier_b
 def test_moving_a_drops_folder_runs_nothing_again(local, start, folder, tmp_path, existing):
     folder.put("early.csv", "early")
     before = folder.drop("{store}.csv", existing=existing)
-    reader(local, before)
+
+    def has_looked():
+        with suppress(SystemExit):  # The command refuses a drop that has no history yet.
+            return in_a_pipe("files", folder.name)["files"]
+
     with watching(before) as events:
         if existing == "process":
             events.next()
         else:
-            until(lambda: any(path.is_file() for path in (tmp_path / "store").rglob("*.json")))
+            until(has_looked)
         folder.put("later.csv", "later")
         events.next()
 
