@@ -1,11 +1,15 @@
-"""`Batch`: what a sensor found, or a Dataset yields."""
+"""Several results on their way between tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from airflow_provider_barca.nesting import find
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.partitions import ByPartition, Partition
 
 
 class Batch(list[Any]):
@@ -15,3 +19,32 @@ class Batch(list[Any]):
     def of(cls, items: Iterable[Any]) -> Batch:
         """A batch whose tables gain their partitions as columns."""
         return cls(item.with_dimensions() if isinstance(item, Artifact) else item for item in items)
+
+
+@dataclass(frozen=True)
+class PerPartition:
+    """The output of a step that was called once for each of its run's partitions."""
+
+    calls: list[tuple[Partition, Any]]
+    is_item: bool = False
+    """Whether a map index was given it to work on. That index is called only for these partitions."""
+
+    @property
+    def values(self) -> list[Any]:
+        return [value for _, value in self.calls]
+
+    def map(self, function: Callable[[Any], Any]) -> PerPartition:
+        return replace(self, calls=[(partition, function(value)) for partition, value in self.calls])
+
+    @cached_property
+    def by_partition(self) -> ByPartition[Any]:
+        return ByPartition(self.calls)
+
+
+def is_per_partition(value: Any) -> bool:
+    return isinstance(value, PerPartition)
+
+
+def artifacts_in(value: Any) -> list[Artifact]:
+    found = find(value, lambda item: isinstance(item, Artifact | PerPartition))
+    return [each for item in found for each in (artifacts_in(item.values) if is_per_partition(item) else [item])]

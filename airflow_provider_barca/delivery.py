@@ -44,6 +44,10 @@ class Delivery:
         source = open_objects(self.root).source(self.key, self.size_bytes)
         return File.from_source(source, size_bytes=self.size_bytes, version=self.version)
 
+    def digest(self) -> str | None:
+        """Of its bytes, if that is known without reading them."""
+        return None
+
     def check_unchanged(self) -> None:
         """A step calls this before it reads the file, and again before its result counts."""
         found = open_objects(self.root).stat(self.key)

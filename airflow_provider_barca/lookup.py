@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import Asset
 
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.origins import refuse_fragments
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.option_types import A_PARTITION, check_type
 from airflow_provider_barca.reading import load_as
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.entries import Entry
-from airflow_provider_barca.store.merged import Found, artifacts_of
+from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact, parts_of
+from airflow_provider_barca.store.catalog import Catalog, results_in
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import Selector, partition_id
 from airflow_provider_barca.store.removals import removed_at
@@ -31,7 +29,7 @@ def get(
     store: str | os.PathLike[str] | None = None,
 ) -> Any:
     """
-    Load the newest result of a Dataset.
+    Load the result that stands for a Dataset, or for each of its partitions.
 
     :param name: a Dataset's name, or a bare task name where only one Dag has it.
     :param as_type: whatever a parameter could be annotated with. By default tables come as one pandas DataFrame.
@@ -39,7 +37,7 @@ def get(
     :param run_id: load what that run produced, rather than the newest.
     :param store: a folder or an S3 URL, by default `[barca] store`.
     """
-    return load(find_artifacts(name, partition, run_id, store), as_type)
+    return load(parts_of(find_results(name, partition, run_id, store)), as_type)
 
 
 def load(artifacts: list[Artifact], as_type: Any = None) -> Any:
@@ -50,7 +48,7 @@ def load(artifacts: list[Artifact], as_type: Any = None) -> Any:
     return load_as(Batch.of(artifacts), as_type)
 
 
-def find_artifacts(
+def find_results(
     name: str,
     partition: Mapping[str, Any] | None = None,
     run_id: str | None = None,
@@ -66,17 +64,18 @@ def find_artifacts(
     opened, selector = open_store(os.fspath(store) if store else None), Selector.of(partition or {})
     catalog = open_catalog(open_directory(opened, tested=tested).full_name(name), opened, tested=tested)
     if run_id is None:
-        return refuse_fragments(catalog.select_some(selector))
+        return catalog.select(selector)
     return _of_run(catalog, run_id, selector)
 
 
 def _of_run(catalog: Catalog, run_id: str, selector: Selector) -> list[Artifact]:
     dataset = catalog.dataset
-    found = (Found(partition, [each]) for each in catalog.of_run(run_id) for partition in each.stands_for or [{}])
-    if artifacts := artifacts_of(each for each in found if selector.matches(each.partition)):
+    # Asked for by its run, a result of format 1 that was made from only some parts passes for nothing more.
+    results = [replace(r, format1=r.format1 and replace(r.format1, is_fragment=False)) for r in catalog.of_run(run_id)]
+    if artifacts := results_in([(p, each) for each in results for p in each.stands_for or [{}] if selector.matches(p)]):
         first = artifacts[0]
         is_one = first.partition.keys() == {name for name, values in selector.among.items() if len(values) == 1}
-        if not is_one and catalog.objects.stat(catalog.thinned_key(Entry.of(first))):
+        if not is_one and catalog.objects.stat(catalog.thinned_key(first.producer)):
             raise BarcaError(
                 f"`airflow barca gc` has removed some partitions that run {run_id!r} made of {dataset!r}. "
                 f"Ask for one of those that are left, such as {partition_id(first.partition)}."

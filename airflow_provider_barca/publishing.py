@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import os
 import socket
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import Asset
@@ -22,6 +22,7 @@ from airflow_provider_barca.rest_api import RestApi
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.partitions import Partition, make_partition
+from airflow_provider_barca.store.rank import INSTANT, Rank, now
 from airflow_provider_barca.stores import open_catalog, open_store
 
 PUBLISHER = "(outside Airflow)"
@@ -72,11 +73,13 @@ def publish(
             "AIRFLOW__BARCA__STORE."
         )
     catalog = open_catalog(name, open_store(os.fspath(store) if store else None))
-    label = Label(_producer(catalog, dimensions), dataset=name, partition=dimensions)
+    label = _label(catalog, dimensions)
     try:
         artifact = catalog.store.save(_value(value_or_path, read_options), label, serializer=serializer)
     finally:
         delivered.discard_spools()
+    if (standing := catalog.standing(dimensions)) and standing.came_at >= artifact.came_at:
+        artifact = replace(artifact, published_at=standing.came_at + INSTANT)
     # Before the event, so that the runs which it starts find the result, and a failed request loses nothing.
     catalog.commit(artifact)
     try:
@@ -102,11 +105,11 @@ def _value(given: Any, read_options: Mapping[str, Any] | None) -> Any:
     return file
 
 
-def _producer(catalog: Catalog, partition: Partition) -> Producer:
-    """What is published is the newest result, even if this machine's clock is behind the last producer's."""
-    now = dt.datetime.now(dt.UTC)
-    newest = catalog.of_partition(partition) if partition else catalog.newest()
-    run_after = max([now, *(each.producer.run_after + dt.timedelta(microseconds=1) for each in newest)])
+def _label(catalog: Catalog, partition: Partition) -> Label:
+    """What is published stands, even if this machine's clock is behind the last producer's."""
+    began, standing = now(), catalog.standing(partition)
+    position = max(began, standing.rank.position + INSTANT) if standing and standing.rank else began
     attempt = str(uuid.uuid4())
-    run_id = f"published__{now:%Y-%m-%dT%H:%M:%S}_{attempt[:8]}"
-    return Producer(PUBLISHER, "publish", run_id, run_after, attempt=attempt, host=socket.gethostname())
+    run_id = f"published__{began:%Y-%m-%dT%H:%M:%S}_{attempt[:8]}"
+    producer = Producer(PUBLISHER, "publish", run_id, position, attempt=attempt, host=socket.gethostname())
+    return Label(producer, dataset=catalog.dataset, partition=partition, rank=Rank(position, began, "trigger"))

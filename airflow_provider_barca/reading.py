@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any, get_origin
 
 from airflow_provider_barca import delivered
-from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.batch import Batch, PerPartition
 from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import File, Reader, table_type
 from airflow_provider_barca.hive_keys import read_with_keys
 from airflow_provider_barca.nesting import holds, like, substitute
-from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
 from airflow_provider_barca.wishes import Wish
 
 
@@ -37,13 +37,33 @@ def load_as(value: Any, as_type: Any) -> Any:
 def read_as_returned(value: Any) -> Any:
     """`value` as its task returned it, which is how plain tasks, operators and templates get it."""
 
-    def read(item: Artifact | Delivery) -> Any:
+    def read(item: Artifact | Delivery | PerPartition) -> Any:
+        if isinstance(item, PerPartition):
+            return _as_one(item.values)
         if isinstance(item, Delivery):
             item.check_unchanged()
             return item.file()
+        if item.returned == LISTS_PARTS:
+            return read_as_returned(list(item.read_parts()))
         return read_as_returned(item.store.unpack(item)) if item.holds_row else item.store.load(item)
 
-    return substitute(value, is_unread, read)
+    return substitute(value, lambda item: is_unread(item) or isinstance(item, PerPartition), read)
+
+
+def _as_one(results: list[Artifact]) -> Any:
+    """The results of a step's calls, for a task that runs only once: tables as one table, and lists as one list."""
+    if len(results) == 1:
+        return read_as_returned(results[0])
+    if (kind := results[0].table_type) and all(result.table_type for result in results):
+        return results[0].store.load_table(Batch.of(results), kind)
+    values = read_as_returned(results)
+    if all(isinstance(value, list) for value in values):
+        return [item for value in values for item in value]
+    raise BarcaError(
+        f"{results[0].producer} was called for {len(results)} partitions, and its results are not all tables or all "
+        "lists, so they cannot be given as one. Make this task a @barca_task, which is called for each partition too, "
+        "or give that step partition_on=() so that it takes the whole batch."
+    )
 
 
 def _read(value: Any, wish: Wish) -> Any:
@@ -67,7 +87,7 @@ def _read(value: Any, wish: Wish) -> Any:
             return None
         raise BarcaError(f"One table was asked for, but none was produced. To allow that, ask for `{wish} | None`.")
     if not holds(value, is_unread):
-        return value
+        return [] if isinstance(value, Batch) else value
     if isinstance(value, dict):
         if wish.readers:
             raise BarcaError(
@@ -91,6 +111,8 @@ def _read_artifact(artifact: Artifact, wish: Wish) -> Any:
     store = artifact.store
     if wish.is_for(Artifact):
         return artifact
+    if artifact.returned == LISTS_PARTS:
+        return _read(Batch(artifact.read_parts()), wish)
     if artifact.holds_row:
         return _read(store.unpack(artifact), wish)
     if artifact.format == "file":
@@ -125,7 +147,7 @@ def _read_deliveries(deliveries: Sequence[Delivery], reader: Reader) -> Any:
 
 
 def _unite(value: Sequence[Any], wish: Wish) -> Any:
-    items = [item for item in _flattened(value) if not _is_none(item)]
+    items = [item for item in _flattened(value) if not is_none(item)]
     if not items:
         return _read([], wish)
     if all(isinstance(item, Artifact) and item.table_type for item in items):
@@ -144,7 +166,7 @@ def _flattened(value: Sequence[Any]) -> list[Any]:
     return [leaf for item in value for leaf in (_flattened(item) if isinstance(item, list | tuple) else [item])]
 
 
-def _is_none(item: Any) -> bool:
+def is_none(item: Any) -> bool:
     if isinstance(item, Artifact) and item.format == "json" and item.size_bytes == len(b"null"):
         return item.store.load(item) is None
     return item is None

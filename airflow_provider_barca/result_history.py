@@ -5,29 +5,32 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, zip_longest
 from typing import Any
 
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.catalog import Result
 
 Schema = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
 class Version:
-    parts: Result
+    result: Artifact
     changes: tuple[str, ...] = ()
     """How its schema differs from that of the version before it."""
 
+    @cached_property
+    def parts(self) -> list[Artifact]:
+        return self.result.read_parts()
+
     @property
     def first(self) -> Artifact:
-        return self.parts[0]
+        return self.parts[0] if self.parts else self.result
 
     @property
     def rows(self) -> int | None:
-        counts = [part.rows for part in self.parts if part.rows is not None]
-        return sum(counts) if counts else None
+        return self.result.rows
 
     @property
     def size_bytes(self) -> int:
@@ -35,11 +38,11 @@ class Version:
 
     @property
     def stored_at(self) -> dt.datetime:
-        return max(part.stored_at for part in self.parts)
+        return self.result.stored_at
 
     @property
     def is_cache_hit(self) -> bool:
-        return all(part.cached_from for part in self.parts)
+        return bool(self.parts) and all(part.cached_from for part in self.parts)
 
     def as_json(self) -> dict[str, Any]:
         first, producer = self.first, self.first.producer
@@ -57,11 +60,11 @@ class Version:
         }
 
 
-def newest_versions(results: Iterable[Result], count: int) -> list[Version]:
+def newest_versions(results: Iterable[Artifact], count: int) -> list[Version]:
     """The first `count` of `results`, which come newest first. One more is taken, to compare schemas with."""
     taken = list(islice(results, count + 1))
     return [
-        Version(result, schema_changes(before[0].schema, result[0].schema) if before else ())
+        Version(result, schema_changes(before.schema, result.schema) if before else ())
         for result, before in zip_longest(taken[:count], taken[1:])
     ]
 

@@ -10,17 +10,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_barca import settings
-from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.batch import Batch, PerPartition
 from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import table_type
 from airflow_provider_barca.internals import common_io_value
 from airflow_provider_barca.nesting import holds, substitute
 from airflow_provider_barca.store.artifact import Artifact, Label
+from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.store.records import FORMAT_VERSION, parse_record
 from airflow_provider_barca.store.store import Store
 
-ARTIFACT, FILE, BATCH, NESTED, PLAIN = (f"_barca_{kind}" for kind in ("artifact", "file", "batch", "nested", "plain"))
+_TAGS = tuple(f"_barca_{kind}" for kind in ("artifact", "file", "batch", "calls", "nested", "plain"))
+ARTIFACT, FILE, BATCH, CALLS, NESTED, PLAIN = _TAGS
 
 
 OpenStore = Callable[[], Store]
@@ -35,6 +37,11 @@ class _FileRecord:
 @dataclass
 class _BatchRecord:
     items: list[Any]
+
+
+@dataclass
+class _CallsRecord:
+    calls: list[tuple[Partition, Any]]
 
 
 @dataclass
@@ -79,6 +86,8 @@ def row_of(value: Any, save: Callable[[Any], Artifact]) -> Any:
         return _tagged(FILE, file=dict(vars(value)))  # `asdict` would copy every value, for each of many files.
     if isinstance(value, Batch):
         return _tagged(BATCH, items=[row_of(item, save) for item in value])
+    if isinstance(value, PerPartition):
+        return _tagged(CALLS, calls=[[partition, row_of(item, save)] for partition, item in value.calls])
     if holds(value, _is_stored_apart):
         stored: dict[str, Any] = {}
         prefix = os.urandom(8).hex()
@@ -115,6 +124,9 @@ def decode_row(row: Any, open_store: OpenStore) -> Any:
         return parse_record(record, _FileRecord, where).file
     if tag == BATCH:
         return Batch.of(decode_row(item, open_store) for item in parse_record(record, _BatchRecord, where).items)
+    if tag == CALLS:
+        calls = PerPartition(parse_record(record, _CallsRecord, where).calls)
+        return calls.map(lambda item: decode_row(item, open_store))
     if tag == NESTED:
         nested = parse_record(record, _NestedRecord, where)
         return substitute(
@@ -132,13 +144,13 @@ def _tagged(tag: str, **fields: Any) -> dict[str, Any]:
 def _tag_of(row: Any) -> str | None:
     if isinstance(row, dict) and len(row) == 1:
         ((tag, record),) = row.items()
-        if tag in (ARTIFACT, FILE, BATCH, NESTED, PLAIN) and isinstance(record, dict) and "version" in record:
+        if tag in _TAGS and isinstance(record, dict) and "version" in record:
             return tag
     return None
 
 
 def _is_stored_apart(value: Any) -> bool:
-    return isinstance(value, Artifact | Delivery | Batch) or table_type(value) is not None
+    return isinstance(value, Artifact | Delivery | Batch | PerPartition) or table_type(value) is not None
 
 
 def _fits(row: Any) -> bool:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.artifact import Moment, Producer
+from airflow_provider_barca.store.artifact import Producer
 from airflow_provider_barca.store.names import slug
+from airflow_provider_barca.store.rank import Moment
 from airflow_provider_barca.store.records import encode_record, load_records
 from airflow_provider_barca.stores import open_store
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.bases.xcom import BaseXCom
 from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
+from airflow_provider_barca.batch import PerPartition, artifacts_in, is_per_partition
 from airflow_provider_barca.internals import has_supervisor, is_task_test, keep_tables_out_of_rendered_fields
 from airflow_provider_barca.nesting import holds
 from airflow_provider_barca.reading import is_unread, read_as_returned
@@ -32,7 +33,7 @@ class BarcaXComBackend(BaseXCom):
     @classmethod
     def store_value(cls, coordinate: XComCoordinate, key: str, value: Any) -> Any:
         if isinstance(value, StoredItems):
-            value = value.artifact
+            value = value.stored
         elif isinstance(value, LazyXComSequence):
             with by_reference():
                 value = value[:]
@@ -53,7 +54,7 @@ class BarcaXComBackend(BaseXCom):
     @classmethod
     def load_value(cls, stored: Any) -> Any:
         value = decode_row(stored, open_store)
-        if not holds(value, is_unread):
+        if not holds(value, lambda item: is_unread(item) or is_per_partition(item)):
             return value
         if has_supervisor():
             keep_tables_out_of_rendered_fields()
@@ -63,17 +64,17 @@ class BarcaXComBackend(BaseXCom):
 class StoredItems(Sequence[Any]):
     """A stored list or dict as a task's return value. Airflow takes its length to expand the tasks mapped over it."""
 
-    def __init__(self, artifact: Artifact) -> None:
-        self.artifact = artifact
+    def __init__(self, stored: Artifact | PerPartition) -> None:
+        self.stored = stored
 
     def __len__(self) -> int:
-        return self.artifact.length or 0
+        return sum(artifact.length or 0 for artifact in artifacts_in(self.stored))
 
     def __getitem__(self, index: Any) -> Any:
-        return read_as_returned(self.artifact)[index]
+        return read_as_returned(self.stored)[index]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(read_as_returned(self.artifact))
+        return iter(read_as_returned(self.stored))
 
 
 @contextmanager

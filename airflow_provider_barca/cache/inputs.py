@@ -22,7 +22,7 @@ from airflow_provider_barca.store.store import Store
 _TABLE_LIBRARIES = ("duckdb", "pandas", "polars", "pyarrow")
 
 # These differ between two artifacts of the same bytes. They count only for a step that can see them, and reads them.
-_PROVENANCE = ("path", "key", "producer", "stored_at", "cached_from", "origins", "parts", "covers")
+_PROVENANCE = ("path", "key", "producer", "stored_at", "cached_from", "parts", "rank", "inputs", "code_version")
 
 
 class _StandIn(Struct):
@@ -68,7 +68,7 @@ class Inputs:
 
     def _delivery(self, delivery: Delivery) -> object:
         self._fingerprint.add_libraries(_TABLE_LIBRARIES)
-        content = remembered(
+        content = delivery.digest() or remembered(
             self._store, f"the digest of {delivery.path} {delivery.version}", lambda: _digest(delivery)
         )
         is_seen_as_file = self._sees_files or not is_table_file(delivery.key)

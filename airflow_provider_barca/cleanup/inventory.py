@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
-from airflow_provider_barca.store.artifact import KEY_PATTERN, Artifact, Producer
+from airflow_provider_barca.store.artifact import KEY_PATTERN, LISTS_PARTS, Artifact, Producer
 from airflow_provider_barca.store.catalog import REAL_RESULTS, TESTED_RESULTS
 from airflow_provider_barca.store.entries import Entry, entries_of, partition_hash
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
@@ -34,6 +34,8 @@ class Record(NamedTuple):
     stored_at: float
     partitions: tuple[str, ...]
     """The hash of its own, or of each that a merged result covers."""
+    side_files: tuple[str, ...]
+    """Those that hold what is too large for its reference."""
 
 
 @dataclass
@@ -71,8 +73,11 @@ def read_shelf(store: Store, root: str, folder: str, known: Collection[str] = ()
         found = []
         for info, content in read_all(store.objects, (info for info in listed if any(entries_of([info.key])))):
             each, (entry,) = Artifact.parse(content, store, store.objects.locate(info.key)), entries_of([info.key])
-            facts = each.dataset or "", each.key, each.holds_row, each.producer, each.stored_at.timestamp()
-            found.append(Record(entry, info, *facts, tuple(map(partition_hash, each.covers)) or (entry.partition,)))
+            holds_row = each.holds_row or each.returned == LISTS_PARTS
+            facts = each.dataset or "", each.key, holds_row, each.producer, each.stored_at.timestamp()
+            partitions = tuple(map(partition_hash, each.covers)) or (entry.partition,)
+            side_files = tuple(key for key in (each.schema_key, each.lineage) if isinstance(key, str))
+            found.append(Record(entry, info, *facts, partitions, side_files))
         return sorted(found, key=lambda record: record.entry)
 
     # In this order, a record that moves from the one to the other meanwhile is seen at least once.

@@ -19,6 +19,7 @@ from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.ledger import SINKS_FOLDER, Layout, Written, record_key, turn_folder
 from airflow_provider_barca.sinks.turns import LOCK, turn
+from airflow_provider_barca.store.entries import task_run_hash
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.records import parse_record
@@ -40,7 +41,7 @@ def of_deleted_runs(objects: Objects, runs: Collection[tuple[str, str]], before:
 
 def of_forgotten_maps(objects: Objects, shelves: Iterable[Shelf], before: float) -> list[ObjectInfo]:
     """The marks of a mapped task's run that has no result left, and that no clear can bring back."""
-    recorded = {record.entry.task_run for shelf in shelves for record in shelf.records}
+    recorded = {task_run_hash(record.producer) for shelf in shelves for record in shelf.records}
     marks = [
         (info, task_run)
         for _, folder in dataset_folders(objects)

@@ -16,13 +16,14 @@ from sqlalchemy import select
 from airflow_provider_barca.cleanup.activity import Activity
 from airflow_provider_barca.cleanup.inventory import Record
 from airflow_provider_barca.datasets.consumers import database
+from airflow_provider_barca.drops.copies import COPIER
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.publishing import PUBLISHER
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import ObjectInfo
 
 RECENT_DAYS = 7
-_RUNS_THAT_AIRFLOW_LACKS = ("__airflow_temporary_run_", "published__")
+_RUNS_THAT_AIRFLOW_LACKS = ("__airflow_temporary_run_", "published__", "copied__")
 _IDS_A_QUERY = 500
 
 
@@ -61,7 +62,7 @@ def check_ownership(
 
     Old runs are often cleaned out of a database, so only the last write and the recent ones have to be known.
     """
-    made_by_tasks = (record for record in records if record.producer.dag_id != PUBLISHER)
+    made_by_tasks = (record for record in records if record.producer.dag_id not in (PUBLISHER, COPIER))
     writes = [_Write(each.stored_at, str(each.producer), each.producer.attempt) for each in made_by_tasks]
     by_folder = (_Write(file.modified, file.key, file.key.split("/")[2]) for file in other_files)
     has_attempts = bool(writes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,15 +15,17 @@ from airflow_provider_barca.cleanup.activity import Activity, read_activity
 from airflow_provider_barca.cleanup.inventory import Record, Shelf, mentions, read_all
 from airflow_provider_barca.cleanup.leftovers import Leftover, find_leftovers
 from airflow_provider_barca.cleanup.ownership import attempt_states, check_ownership
+from airflow_provider_barca.datasets.pins import PINS_FOLDER
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, KEY_PATTERN
 from airflow_provider_barca.store.catalog import REAL_RESULTS, Catalog
+from airflow_provider_barca.store.entries import task_run_hash
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.records import check_version
 from airflow_provider_barca.store.store import PICKLES_FOLDER, Store
 from airflow_provider_barca.stores import open_catalog
 
-PINS_FOLDER, TESTED_ROWS_FOLDER, HITS_FOLDER = "pins/v1/", "tested/v1/xcom/", "gc/v1/hits/"
+TESTED_ROWS_FOLDER, HITS_FOLDER = "tested/v1/xcom/", "gc/v1/hits/"
 UNKNOWN_WRITER_SECONDS = 86400
 """How long a writer that Airflow knows nothing of, such as `publish`, is given to finish."""
 
@@ -100,6 +102,8 @@ class Planner:
         if within:
             kept |= self._files.keys() - {info.key for info in within.files}
         kept = inventory.with_members(self._objects, kept, self._not_rows)
+        staying = (record for shelf in self._shelves for record in shelf.records if record.file in kept)
+        kept |= {key for record in staying for key in record.side_files}
 
         plan = Plan(self._cutoff, not_rows=self._not_rows)
         plan.files = sorted(info for key, info in self._files.items() if key not in kept)
@@ -130,7 +134,7 @@ class Planner:
         needed = [*results.current(shelf, self._catalog(shelf), is_settled)]
         needed += [record for record in shelf.pending if self._may_yet_count(record)]
         needed += [record for record in shelf.history if record.entry in proposed or self._is_active(record)]
-        # A mapped result is one thing: while any of its parts is needed, all are.
+        # A mapped result of format 1 is one thing: while any of its parts is needed, all are.
         entries = {record.entry for record in needed}
         wholes = (last for last, _ in results.results(shelf.history) if any(part.entry in entries for part in last))
         return needed + [part for parts in wholes for part in parts]
@@ -149,16 +153,20 @@ class Planner:
     def _add_shelf(self, plan: Plan, shelf: Shelf, kept: set[str]) -> None:
         going: list[Record] = []
         catalog, its_results = self._catalog(shelf), list(results.results(shelf.history))
-        partitions = Counter(last[0].entry.task_run for last, _ in its_results)
+        partitions, last_made = defaultdict(set), {}
+        for record in sorted(shelf.history, key=lambda record: record.stored_at):
+            partitions[run := task_run_hash(record.producer)].add(record.entry.partition)
+            last_made[run, record.entry.partition] = record
         for last, replaced in its_results:
             if all(record.file in kept for record in last):
                 going += [record for record in replaced if record.file not in kept]
             else:
                 going += last + replaced
                 if len(last) > 1:
-                    plan.marks.add(catalog.remnant_key(last[0].entry))
-                if partitions[last[0].entry.task_run] > 1:
-                    plan.marks.add(catalog.thinned_key(last[0].entry))
+                    plan.marks.add(catalog.format1.tombstone_key(last[0].entry))
+                run = task_run_hash(last[0].producer)
+                if len(partitions[run]) > 1 and last_made[run, last[0].entry.partition] in last:
+                    plan.marks.add(catalog.thinned_key(last[0].producer))
         entries = {record.entry for record in going}
         plan.kept_history |= {record.info.key for record in shelf.history if record.entry not in entries}
         plan.records += [record.info for record in shelf.pending if record.file not in kept]
@@ -185,7 +193,6 @@ class Planner:
                 plan.cached.setdefault("/".join(_owner(info.key, tasks)), set()).update(mentions(content))
 
     def _add_notes(self, plan: Plan, kept: set[str]) -> None:
-        # A pin stays as long as its run, so that clearing the run tells what was removed, and swaps no input unseen.
         for pin in self._objects.scan(PINS_FOLDER):
             if pin.modified < self._long_ago and _owner(pin.key, PINS_FOLDER) not in self._activity.runs:
                 plan.records.append(pin)

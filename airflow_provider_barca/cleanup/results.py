@@ -4,38 +4,40 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache
 
 from airflow_provider_barca.cleanup.inventory import Record, Shelf
 from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.entries import Entry, entries_of, results_of
+from airflow_provider_barca.store.entries import Entry, entries_of
+from airflow_provider_barca.store.format1 import entries_by_result
 from airflow_provider_barca.store.objects import ObjectInfo, Objects
 
 
 def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]) -> Iterator[Record]:
     """
-    In each partition, all down to the newest result that is whole and settled.
+    In each partition, all down to the best result that is whole and settled.
 
-    What is newer than that is still being made, may be completed by a clear, or came while a task was looking.
+    What outranks that is still being made, or came while a task was looking.
     """
-    is_whole = cache(lambda parts: parts[0].map_index < 0 or bool(catalog.result_of(parts)))
     for records in _grouped(shelf.history, lambda record: record.partitions):
-        by_entry, passed = {record.entry: record for record in records}, set()
-        for parts in results_of(by_entry):
-            if is_whole(tuple(parts)) and all(is_settled(by_entry[entry]) for entry in parts):
-                yield from (by_entry[entry] for entry in parts)
+        by_entry = {record.entry: record for record in records}
+        for entries in entries_by_result(by_entry):
+            yield from (by_entry[entry] for entry in entries)
+            is_whole = entries[0].map_index < 0 or catalog.result_of(entries)
+            if is_whole and all(is_settled(by_entry[entry]) for entry in entries):
                 break
-            passed.add(parts[0].task_run)
-        yield from (record for record in records if record.entry.task_run in passed)
 
 
 def results(history: Iterable[Record]) -> Iterator[tuple[list[Record], list[Record]]]:
-    """For each result, the last attempt of each map index, and the attempts that those replaced."""
-    for records in _grouped(history, lambda record: [record.entry.task_run + record.entry.partition]):
+    """Each result's record. Format 1 has one for each map index, and those of the attempts that these replaced."""
+    for records in _grouped(history, lambda record: [_result_id(record.entry)]):
         last: dict[int, Record] = {}
         for record in records:
             last.setdefault(record.entry.map_index, record)
         yield list(last.values()), [record for record in records if last[record.entry.map_index] is not record]
+
+
+def _result_id(entry: Entry) -> str:
+    return entry.name if entry.map_index < 0 else entry.tiebreak + entry.partition
 
 
 def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: Objects) -> Iterator[ObjectInfo]:
@@ -50,8 +52,8 @@ def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: Objects) -> I
 
 
 def unused_seals(removed: Collection[Entry], shelf: Shelf, objects: Objects) -> Iterator[ObjectInfo]:
-    remaining = {record.entry.task_run for record in shelf.records if record.entry not in removed}
-    gone = {entry.task_run for entry in removed if entry.map_index >= 0} - remaining
+    remaining = {record.entry.tiebreak for record in shelf.records if record.entry not in removed}
+    gone = {entry.tiebreak for entry in removed if entry.map_index >= 0} - remaining
     for folder in (f"{shelf.folder}sealed/", f"{shelf.folder}skipped/") if gone else ():
         for key in objects.keys(folder):
             if key.removeprefix(folder).partition("-")[0] in gone:
@@ -59,7 +61,7 @@ def unused_seals(removed: Collection[Entry], shelf: Shelf, objects: Objects) -> 
 
 
 def _grouped(records: Iterable[Record], names: Callable[[Record], Iterable[str]]) -> Iterable[list[Record]]:
-    """Each group stays newest first."""
+    """Each group stays in the order of rank."""
     groups = defaultdict(list)
     for record in records:
         for name in names(record):

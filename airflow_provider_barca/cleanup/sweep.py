@@ -38,7 +38,7 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     taken_up = held_by_tasks(objects, activity, plan.cutoff)
     for root, folder in progress(inventory.dataset_folders(objects), "Checking again"):
         shelf = inventory.read_shelf(store, root, folder, known=plan.kept_history)
-        taken_up |= {record.file for record in shelf.records}
+        taken_up |= {key for record in shelf.records for key in (record.file, *record.side_files)}
     taken_up = inventory.with_members(objects, taken_up, plan.not_rows)
 
     files = [info for info in plan.files if info.key not in taken_up]

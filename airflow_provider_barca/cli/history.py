@@ -20,7 +20,7 @@ def run(args: Namespace) -> None:
     results = (
         result
         for result in open_catalog(dataset, store).results(expected=args.limit + 1)
-        if any(map(selector.matches, result[0].stands_for or [{}]))
+        if any(map(selector.matches, result.stands_for or [{}]))
     )
     if not (versions := newest_versions(results, args.limit)):
         raise BarcaError(f"The Dataset {dataset!r} has no result for {selector}. See `airflow barca status {dataset}`.")

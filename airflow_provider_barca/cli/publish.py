@@ -25,6 +25,6 @@ def run(args: Namespace) -> None:
         api_url=args.api_url,
     )
     if wants_json(args):
-        print_references([artifact])
+        print_references(args.name, [artifact])
     else:
         print(f"Published {artifact}")

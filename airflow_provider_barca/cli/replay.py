@@ -25,7 +25,7 @@ MAX_RUNS = 10_000
 
 @command
 def run(args: Namespace) -> None:
-    # The runs are dated now, so their results are the newest; and before the plan, so that what comes meanwhile wins.
+    # For steps that take no input: the runs are dated before the plan, so that what comes meanwhile wins.
     began = dt.datetime.now(dt.UTC)
     with database() as session:
         replays = Planner(session, parse_selector(args.partition), args.path, args.missed, args.dag).plan(args.name)

@@ -7,10 +7,8 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, NamedTuple
 
-from airflow.models.dagbag import DBDagBag
 from airflow.models.dagrun import DagRun
 from airflow.models.trigger import Trigger
 from sqlalchemy import select
@@ -20,12 +18,13 @@ from airflow_provider_barca.cli.files import matches_glob
 from airflow_provider_barca.datasets.consumers import given_to, scheduled_on
 from airflow_provider_barca.datasets.events import event_artifact, event_extra
 from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
-from airflow_provider_barca.drops.drop import PREFIX
 from airflow_provider_barca.drops.history import History, Sighting
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.preview import printable
+from airflow_provider_barca.store import entries as catalog_entries
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.directory import DROP_PREFIX
 from airflow_provider_barca.store.partitions import Selector, partition_id, partition_order
 from airflow_provider_barca.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
@@ -54,7 +53,9 @@ class Planner:
 
     def plan(self, name: str) -> list[Replay]:
         """A name that Airflow knows wins over a Dataset's bare task name."""
-        is_drop = name.startswith(PREFIX) or (self._dags(PREFIX + name) and (self.path or not self._dags(name)))
+        is_drop = name.startswith(DROP_PREFIX) or (
+            self._dags(DROP_PREFIX + name) and (self.path or not self._dags(name))
+        )
         if is_drop:
             return list(self._files(History(name)))
         if self.path:
@@ -63,7 +64,7 @@ class Planner:
             self._require_consumers(name)
             return list(self._wholes(name, [each for each in wholes if self.selector.matches(_partition(each))]))
         dataset = open_directory().full_name(name)
-        artifacts = open_catalog(dataset).select_some(self.selector)
+        artifacts = open_catalog(dataset).select(self.selector)
         completions = self._completions_of(dataset)
         self._require_consumers(dataset, *completions)
         replays = list(self._results(dataset, artifacts))
@@ -72,29 +73,26 @@ class Planner:
             replays += self._wholes(asset, [each for each in _whole_values(asset) if each.subject in values])
         return replays
 
-    def _results(self, dataset: str, artifacts: list[Artifact]) -> Iterator[Replay]:
-        """Runs as the events made them: one for each map index, unless the Dag takes its events in batches."""
+    def _results(self, dataset: str, results: list[Artifact]) -> Iterator[Replay]:
         for dag_id in self._chosen_dags(dataset):
-            dag = DBDagBag().get_latest_version_of_dag(dag_id, session=self.session)
-            is_batched = dag and dag.timetable.batch_asset_events
-            wanted = self._missed_results(dag_id, dataset, artifacts) if self.missed else artifacts
-            for _, group in groupby(wanted, key=lambda each: partition_id(each.partition) if is_batched else id(each)):
-                parts = list(group)
-                events = [{"asset": dataset, "extra": event_extra(part)} for part in parts]
-                yield Replay(dag_id, partition_id(parts[0].partition) or str(parts[0].producer), events)
+            for result in self._missed_results(dag_id, dataset, results) if self.missed else results:
+                events = [{"asset": dataset, "extra": event_extra(result.store.compact(result))}]
+                yield Replay(dag_id, partition_id(result.partition) or str(result.producer), events)
 
-    def _missed_results(self, dag_id: str, dataset: str, artifacts: list[Artifact]) -> list[Artifact]:
+    def _missed_results(self, dag_id: str, dataset: str, results: list[Artifact]) -> list[Artifact]:
         """By content, since a result that `emit="changed"` kept quiet about was not missed."""
-
-        def place(artifact: Artifact) -> tuple[str, int]:
-            partitions = " ".join(map(partition_id, artifact.stands_for))
-            return partitions, artifact.producer.map_index if artifact.parts > 1 else -1
-
-        store = artifacts[0].store
+        store = results[0].store
         given = [artifact for extra in self._given(dag_id, dataset) if (artifact := event_artifact(extra, store))]
-        given.sort(key=lambda artifact: (artifact.producer.run_after, artifact.stored_at))
-        last = {place(artifact): artifact.digest for artifact in given}
-        return [artifact for artifact in artifacts if last.get(place(artifact)) != artifact.digest]
+        last = {
+            partition_id(each.partition): each.content_digest
+            for each in sorted(given, key=catalog_entries.Entry.of, reverse=True)
+        }
+        in_parts = {each.key for each in given if each.parts > 1}  # Format 1 had an event for each part.
+        return [
+            result
+            for result in results
+            if last.get(partition_id(result.partition)) != result.content_digest and result.key not in in_parts
+        ]
 
     def _files(self, history: History) -> Iterator[Replay]:
         versions = [
@@ -158,9 +156,9 @@ def _partition(entry: Entry) -> dict[str, Any]:
 def _still_there(versions: list[Sighting]) -> Iterator[Sighting]:
     files = (version.entry.event["file"] for version in versions)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        found = list(pool.map(lambda file: open_objects(file["root"]).stat(file["key"]), files))
+        found = list(pool.map(lambda file: file.get("copy") or open_objects(file["root"]).stat(file["key"]), files))
     for version, info in zip(versions, found, strict=True):
         if info:
             yield version
         else:
-            print(f"{printable(version.path)} has gone, so it is left out.", file=sys.stderr)
+            print(f"{printable(version.path)} has gone, and the store has no copy, so it is left out.", file=sys.stderr)

@@ -17,8 +17,9 @@ from airflow_provider_barca.cli.values import print_rows, rows_in
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import Reader, duckdb_connection
 from airflow_provider_barca.formats.duckdb_session import quote_name
-from airflow_provider_barca.lookup import find_artifacts
+from airflow_provider_barca.lookup import find_results
 from airflow_provider_barca.preview import cell_text
+from airflow_provider_barca.store.artifact import parts_of
 
 _SHOWN_ROWS, _CELL_WIDTH = 100, 60
 _PART = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'
@@ -97,7 +98,8 @@ def _tables_in(node: Any, own_names: frozenset[str]) -> Iterator[dict[str, Any]]
 
 def _create_view(name: str, schema: str, alias: str, connection: duckdb.DuckDBPyConnection) -> str:
     # A schema of its own lets the view keep the last part of its name, by which columns are qualified.
-    artifacts = Batch.of(find_artifacts(name))
+    if not (artifacts := Batch.of(parts_of(find_results(name)))):
+        raise BarcaError(f"{name} is empty, because its step mapped over nothing. So it has no columns to query.")
     if odd := next((artifact for artifact in artifacts if not artifact.table_type), None):
         raise BarcaError(f"{odd.dataset} is not a table but {odd.format}. Read it with `airflow barca get`.")
     connection.register(f"{schema}_scan", artifacts[0].store.load_table(artifacts, Reader.DUCKDB))

@@ -36,10 +36,10 @@ def print_value(artifacts: list[Artifact]) -> None:
         print(to_json(values[0] if len(values) == 1 else values))
 
 
-def print_references(artifacts: list[Artifact]) -> None:
+def print_references(dataset: str, artifacts: list[Artifact]) -> None:
     references = [{ARTIFACT: artifact.reference()} for artifact in artifacts]
     final_output = references[0] if len(references) == 1 else references
-    print(to_json({"dataset": artifacts[0].dataset, "final_output": final_output}))
+    print(to_json({"dataset": dataset, "final_output": final_output}))
 
 
 def print_rows(rows: Iterable[dict[str, Any]]) -> None:

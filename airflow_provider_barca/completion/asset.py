@@ -13,11 +13,13 @@ from airflow.sdk import Asset
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.inputs import Input
 from airflow_provider_barca.datasets.run import Run, check_dimension_names
+from airflow_provider_barca.drops.drop import FileDrop
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.option_types import names_in
 from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, shown, value_text
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
 from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name
+from airflow_provider_barca.watching.patterns import Pattern
 from airflow_provider_barca.watching.timing import seconds
 
 MAX_EXPECTED = 100_000
@@ -31,15 +33,20 @@ class _Completion(WatchedAsset, Input):
     def asset(self) -> Asset:
         return self
 
+    @property
+    def awaited(self) -> list[str]:
+        return self.definition["datasets"]
+
     def take(self, run: Run) -> NoReturn:
+        drops = self.definition.get("drops", {})
+        named = (f"the FileDrop {name}" if name in drops else repr(BarcaDataset(name)) for name in self.awaited)
         raise BarcaError(
-            f"{self.name} starts runs, but holds no data. Keep it in schedule=, and give the step "
-            f"{' or '.join(repr(BarcaDataset(name)) for name in self.definition['datasets'])}."
+            f"{self.name} starts runs, but holds no data. Keep it in schedule=, and give the step {' or '.join(named)}."
         )
 
 
 def when_complete(
-    *datasets: BarcaDataset | str,
+    *datasets: BarcaDataset | FileDrop | str,
     per: str | Sequence[str],
     name: str,
     expect: Mapping[str, Iterable[Any]] | None = None,
@@ -47,7 +54,7 @@ def when_complete(
     existing: Literal["process", "ignore"] = "process",
 ) -> Asset:
     """
-    An Asset that starts a run for a value of `per` once each Dataset has all of its parts, and again on each change.
+    An Asset that starts a run for a value of `per` once all of its parts have come, and again on each change.
 
     :param per: the dimension, such as "ds", that becomes the run's partition; or several.
     :param name: the Asset's name. What it has already started runs for is kept under that name.
@@ -55,10 +62,10 @@ def when_complete(
     :param timeout: this long after the first part came, a run starts and fails, naming what is missing.
     :param existing: whether values that are complete when it first looks start runs too.
     """
-    if not datasets or not all(isinstance(each, BarcaDataset | str) for each in datasets):
+    if not datasets or not all(isinstance(each, BarcaDataset | FileDrop | str) for each in datasets):
         raise BarcaError(
-            f"when_complete takes one or more whole BarcaDatasets, or their names, each as an argument of its own, not "
-            f"{list(datasets)}. To wait for a FileDrop's files, name the Dataset of the step that reads them."
+            "when_complete takes one or more whole BarcaDatasets, their names, or FileDrops, each as an argument of "
+            f"its own, not {list(datasets)}."
         )
     names = sorted({each if isinstance(each, str) else each.name for each in datasets})
     if checked_name(name) in names:
@@ -66,6 +73,10 @@ def when_complete(
     if not (dimensions := sorted(set(names_in("per", per)))):
         raise BarcaError(f'per= of {name} is empty. Name a dimension, as in per="ds".')
     check_dimension_names(dimensions)
+    drops = {each.name: each.definition for each in datasets if isinstance(each, FileDrop)}
+    for drop in drops.values():
+        if lacking := set(dimensions) - set(Pattern.parse(drop["path"]).dimensions):
+            raise BarcaError(f"per= of {name} names {min(lacking)}, but {drop['path']} has no {{{min(lacking)}}}.")
     return _Completion(
         name,
         BarcaCompletionTrigger,
@@ -74,6 +85,7 @@ def when_complete(
         expect=_expected({} if expect is None else expect, dimensions),
         timeout=None if timeout is None else seconds("timeout", timeout),
         existing=existing,
+        **({"drops": drops} if drops else {}),
     )
 
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import product
 
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.changes import Change
-from airflow_provider_barca.store.entries import Entry
+from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.names import short_hash
 from airflow_provider_barca.store.partitions import Partition, Value, partition_id
 from airflow_provider_barca.watching.waits import some
@@ -22,7 +21,7 @@ _NAMED = 50
 class Group:
     partition: Partition
     artifacts: list[Artifact] = field(default_factory=list)
-    """The newest result of each of its partitions, in each Dataset."""
+    """The result that stands for each of its partitions, in each Dataset."""
 
     changes: list[Change] = field(default_factory=list)
     """Why it is being looked at."""
@@ -31,15 +30,16 @@ class Group:
     def digest(self) -> str:
         """It covers unexpected partitions too: a run reads them all, and an edit of `expect` must change nothing."""
         contents = (
-            f"{each.dataset} {partition_id(each.partition)} {each.digest}{' merged' * bool(each.covers)}"
+            f"{each.dataset} {partition_id(each.partition)} {part.digest}{' merged' * bool(each.covers)}"
             for each in self.artifacts
+            for part in each.read_parts()
         )
         return short_hash(*sorted(contents))
 
     @property
     def newest(self) -> str:
-        """The name of its newest catalog entry. These names count down in time, so the least is the newest."""
-        return min(Entry.of(artifact) for artifact in self.artifacts).name
+        """When its last part came. Such text counts down in time, so the lesser is the newer."""
+        return countdown(max(artifact.came_at for artifact in self.artifacts))
 
     @property
     def first_stored(self) -> dt.datetime:
@@ -60,20 +60,7 @@ class Group:
         return "; ".join(lacks) or None
 
     def changed_and_back(self, since: str) -> bool:
-        """Whether a result newer than `since` has come and gone. A run may have read it meanwhile."""
-        digests = {artifact.digest for artifact in self.artifacts}
-        passed = (change for change in self.changes if change.digest not in digests and self._has_caught_up(change))
-        return self.newest < since and any(change.entry.name < since for change in passed)
-
-    def unsettled(self) -> list[Change]:
-        """Parts of mapped results that do not count yet. If the rest are skipped, they will, with no further change."""
-        return [change for change in self.changes if change.entry.map_index >= 0 and not self._has_caught_up(change)]
-
-    def _has_caught_up(self, change: Change) -> bool:
-        """Whether the result that counts is from the run that made `change`, or a later one."""
-        run_after = self._run_afters.get((change.dataset, change.entry.partition))
-        return run_after is not None and run_after <= change.entry.run_after
-
-    @cached_property
-    def _run_afters(self) -> dict[tuple[str | None, str], str]:
-        return {(each.dataset, (entry := Entry.of(each)).partition): entry.run_after for each in self.artifacts}
+        """Whether other content has come and gone since then. A run may have read it meanwhile."""
+        digests = {artifact.content_digest for artifact in self.artifacts}
+        passed = (change.came_at for change in self.changes if change.came_at and change.digest not in digests)
+        return any(self.newest < countdown(came_at) < since for came_at in passed)

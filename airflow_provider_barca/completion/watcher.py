@@ -6,14 +6,15 @@ import asyncio
 import datetime as dt
 import logging
 from collections.abc import Coroutine, Iterable
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from airflow_provider_barca.completion.group import Group
+from airflow_provider_barca.drops.watcher import DropWatcher
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.changes import Change
-from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.partitions import Partition, Selector, Value, partition_id, partition_order
 from airflow_provider_barca.stores import open_catalog
 from airflow_provider_barca.watchers.ledger import Entry
@@ -26,7 +27,6 @@ _INTERVALS_BETWEEN_LONG_LOOKS = 10
 # A change is dated by its writer's clock, and is listed a moment later, so each look goes back past the last one.
 # The long look allows for a clock that is 15 minutes out, which is the most that S3 accepts.
 _SHORT_LOOK_BACK, _LONG_LOOK_BACK = dt.timedelta(seconds=10), dt.timedelta(minutes=20)
-_LONGEST_MAPPED_TASK = dt.timedelta(days=7)
 
 
 @dataclass
@@ -37,7 +37,6 @@ class _Start:
 @dataclass
 class _Progress:
     looked_at: dt.datetime
-    unsettled: list[Change]
 
 
 class _Waiting(NamedTuple):
@@ -61,8 +60,11 @@ class CompletionWatcher(Watcher):
         expect: dict[str, list[Value]],
         timeout: float | None,
         existing: str,
+        drops: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(asset)
+        # Airflow runs a drop's own watcher only while a Dag is scheduled on the drop itself.
+        self._drops = [DropWatcher(name, **each, ledger=f"{asset}/{name}") for name, each in (drops or {}).items()]
         self._catalogs = [open_catalog(dataset) for dataset in datasets]
         self._per, self._expect, self._ignores = per, expect, existing == "ignore"
         self._timeout = dt.timedelta(seconds=timeout) if timeout else None
@@ -80,12 +82,12 @@ class CompletionWatcher(Watcher):
             self._waiting[entry.subject] = _Waiting(entry.payload["partition"], since)
 
     def duties(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._follow()]
+        return [self._follow(), *map(_keep_copies, self._drops)]
 
     async def _follow(self) -> None:
         progress = await in_thread(self.ledger.load, "progress", _Progress)
         if not progress:
-            progress = _Progress(_now(), [])
+            progress = _Progress(_now())
             await self.record(await in_thread(self._look_at_everything))
             await in_thread(self.ledger.save, "progress", progress)
         else:  # `expect` may have been edited.
@@ -99,14 +101,10 @@ class CompletionWatcher(Watcher):
     async def _catch_up(self, last: _Progress, *, is_long: bool) -> _Progress:
         now = _now()
         changes = await in_thread(self._new_changes, last.looked_at, is_long)
-        retried, unsettled = (last.unsettled, []) if is_long else ([], last.unsettled)
-        groups = await in_thread(self._groups_to_look_at, [*retried, *changes])
-        if groups:
+        if groups := await in_thread(self._groups_to_look_at, changes):
             await self.record(await in_thread(self._look_at, groups))
-        oldest = countdown(now - _LONGEST_MAPPED_TASK)  # Entries' times count down, so a lesser one is newer.
-        unsettled = [*unsettled, *(each for group in groups for each in group.unsettled())]
-        progress = _Progress(now, [change for change in unsettled if change.entry.stored_at < oldest])
-        if changes or len(progress.unsettled) != len(last.unsettled):
+        progress = _Progress(now)
+        if changes:
             await in_thread(self.ledger.save, "progress", progress)
         return progress
 
@@ -161,7 +159,7 @@ class CompletionWatcher(Watcher):
         return groups.setdefault(partition_id(values), Group(values))
 
     def _judge_all(self, groups: Iterable[Group]) -> list[Entry]:
-        shapes = {each.dataset: newest[0].dimensions if (newest := each.newest()) else [] for each in self._catalogs}
+        shapes = {each.dataset: newest.dimensions if (newest := each.newest()) else [] for each in self._catalogs}
         in_order = sorted(groups, key=lambda group: partition_order(group.partition))
         entries = (self._judge(group, group.missing(shapes, self._expect)) for group in in_order)
         return [entry for entry in entries if entry]
@@ -189,10 +187,15 @@ class CompletionWatcher(Watcher):
         return bool(since and self._timeout and _now() - since >= self._timeout)
 
 
+async def _keep_copies(watcher: DropWatcher) -> None:
+    async with aclosing(watcher.announcements()) as entries:
+        async for entry in entries:
+            watcher.confirm([entry])
+
+
 def _by_partition(catalog: Catalog, selector: Selector) -> list[Artifact]:
-    """A merged result counts for each partition that it covers. A run that cannot use it fails, and says why."""
-    found = catalog.find(selector)
-    return [replace(each, partition=partition) if each.covers else each for partition, parts in found for each in parts]
+    """A merged result of format 1 counts for each partition that it covers."""
+    return [replace(result, partition=partition) for partition, result in catalog.find(selector)]
 
 
 def _now() -> dt.datetime:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from airflow.sdk import Asset
 
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets import origins, yields
-from airflow_provider_barca.datasets.inputs import Input, partitions_in
-from airflow_provider_barca.datasets.run import Run, agreed
+from airflow_provider_barca.datasets import yields
+from airflow_provider_barca.datasets.inputs import Input, Taken
+from airflow_provider_barca.datasets.run import Run, retyped
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.option_types import check_type
 from airflow_provider_barca.store.partitions import Partition, Selector, check_dimensions, make_value
+from airflow_provider_barca.stores import open_catalog
 
 
 class _Selectable(Input):
@@ -64,11 +64,12 @@ class BarcaDataset(Asset, _Selectable):
         """The newest result of every partition."""
         return Selection(self)
 
-    def take(self, run: Run) -> Batch:
+    def take(self, run: Run) -> Taken:
         return yields.for_run(self.name, run)
 
-    def placed_origins(self, taken: Batch, run: Run) -> origins.Origins:
-        return origins.of_artifacts(taken) if yields.starting_artifacts(self.name, run) else {}
+    def dimensions_asked(self, run: Run) -> Collection[str]:
+        # One that has no result yet may be about to get its first from this run.
+        return newest.dimensions if (newest := open_catalog(self.name, run.store).newest()) else run.varied
 
     def __repr__(self) -> str:
         return f"BarcaDataset({self.name!r})"
@@ -92,17 +93,21 @@ class Selection(_Selectable):
         between = {name: (make_value(name, a), make_value(name, b)) for name, (a, b) in self.ranges.items()}
         return replace(Selector.of(self.values), between=between, last=self.greatest)
 
-    def rendered(self, render: Callable[[Any], Any]) -> Selection:
-        return replace(self, values=render(self.values), ranges=render(self.ranges))
+    @property
+    def templates(self) -> Any:
+        return [self.values, self.ranges]
 
-    def take(self, run: Run) -> Batch:
-        return yields.selected(self.dataset.name, self.selector, run)
+    def rendered(self, render: Callable[[Any], Any], run: Run) -> Selection:
+        values = {
+            name: value if value == self.values[name] else retyped(value, name, run.partition)
+            for name, value in render(self.values).items()
+        }
+        return replace(self, values=values, ranges=render(self.ranges))
 
-    def partitions_of(self, taken: Batch) -> list[Partition]:
+    def take(self, run: Run) -> Taken:
         # Not what happened to match: a result's dimensions must not depend on how many partitions there are yet.
-        return [{name: values[0] for name, values in self.selector.among.items() if len(values) == 1}]
+        partition = {name: values[0] for name, values in self.selector.among.items() if len(values) == 1}
+        return replace(yields.selected(self.dataset.name, self.selector, run), partition=partition)
 
     def test_partition(self, run: Run) -> Partition:
-        if "{{" not in repr(self):
-            return {}
-        return agreed(partitions_in(yields.newest_tested_or_real(self.dataset.name, run)))
+        return yields.newest_tested_or_real(self.dataset.name, run).partition if "{{" in repr(self) else {}

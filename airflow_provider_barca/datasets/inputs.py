@@ -2,18 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import datetime as dt
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.origins import Origins, placed, shared_origins
-from airflow_provider_barca.datasets.run import Run, agreed
-from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.datasets.run import Run
+from airflow_provider_barca.store.artifact import Artifact, parts_of
+from airflow_provider_barca.store.lineage import Source
+from airflow_provider_barca.store.partitions import Partition, agreed
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset
 
-    from airflow_provider_barca.store.partitions import Partition
+
+@dataclass
+class Taken:
+    """What an input gives to a run."""
+
+    items: Batch
+    """The artifacts or deliveries for the step's parameter, unread."""
+    results: list[Artifact]
+    """The whole results, or the copies of files, that those are."""
+    partition: Partition
+    """The dimensions that it carries to the step's result."""
+    selection: str = ""
+    """How the results were chosen, unless they started the run."""
+    read_at: dt.datetime | None = None
+    sources: list[Source] = field(default_factory=list)
+    is_outdated: bool = False
+    """Whether it started the run, and may have been replaced since."""
+
+    @classmethod
+    def of(cls, results: list[Artifact], **rest: Any) -> Taken:
+        partition = agreed(each for result in results for each in result.stands_for)
+        return cls(Batch.of(parts_of(results)), results, **{"partition": partition, **rest})
 
 
 class Input:
@@ -24,31 +48,26 @@ class Input:
         """The Asset that becomes an inlet of the step."""
         raise NotImplementedError
 
-    def take(self, run: Run) -> Batch:
-        """The artifacts or deliveries that this gives to `run`, unread."""
+    @property
+    def templates(self) -> Any:
+        """Those of its values that may hold templates."""
+        return None
+
+    def take(self, run: Run) -> Taken:
         raise NotImplementedError
 
-    def rendered(self, render: Callable[[Any], Any]) -> Input:
+    def dimensions_asked(self, run: Run) -> Collection[str]:
+        """The dimensions of the run's partition by which it chooses what to give, if it did not start the run."""
+        return ()
+
+    def rendered(self, render: Callable[[Any], Any], run: Run) -> Input:
         """This input with its templates filled in."""
         return self
 
-    def partitions_of(self, taken: Batch) -> list[Partition]:
-        """What this input carries to a step's result: the dimensions on which these agree."""
-        return partitions_in(taken)
-
-    def origins_of(self, taken: Batch, run: Run) -> Origins:
-        """If this input started the run with some files among others: those, under a name for them all."""
-        return {}
-
-    def placed_origins(self, taken: Batch, run: Run) -> Origins:
-        """The origins of what was taken, each with its partition."""
-        return shared_origins(placed(self.origins_of(Batch([item]), run), item.partition) for item in taken)
-
     def test_partition(self, run: Run) -> Partition:
         """The partition that this gives to a run of `airflow tasks test`."""
-        return agreed(self.partitions_of(self.take(run)))
+        return self.take(run).partition
 
 
-def partitions_in(items: Iterable[Any]) -> list[Partition]:
-    """Those that artifacts and deliveries stand for."""
-    return [each for item in items for each in (item.stands_for if isinstance(item, Artifact) else [item.partition])]
+def is_input(value: Any) -> bool:
+    return isinstance(value, Input)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from airflow_provider_barca.datasets.run import Run
-from airflow_provider_barca.store.artifact import Moment
 from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.objects import Objects
-from airflow_provider_barca.store.partitions import Partition, Value, partition_id, value_text
+from airflow_provider_barca.store.partitions import Partition, Value, agree, partition_id, value_text
+from airflow_provider_barca.store.rank import Moment
 from airflow_provider_barca.store.records import encode_record, load_records
 
 MAKERS_FOLDER = "makers/v1/"
@@ -50,7 +50,7 @@ class Makers:
         keys = [key for folder in self._indexes(partition) for key in islice(self._objects.keys(folder), _NEWEST)]
         unread = [key for key in keys if key not in self._read]
         self._read.update(zip(unread, load_records(self._objects, unread, Maker), strict=True))
-        return [self._read[key] for key in keys if _agree(self._read[key].partition, partition)]
+        return [self._read[key] for key in keys if agree(self._read[key].partition, partition)]
 
     def knows(self, run_id: str) -> bool:
         """Whether the run has a partition other than its logical date."""
@@ -80,7 +80,3 @@ def _note(run: Run, partition: Partition, *, is_whole_run: bool) -> None:
     if not run.is_test:
         maker = Maker(run.producer.run_id, run.producer.run_after, partition, dt.datetime.now(dt.UTC))
         Makers(run.store.objects, run.producer.dag_id).add(maker, is_whole_run=is_whole_run)
-
-
-def _agree(one: Mapping[str, Value], other: Mapping[str, Value]) -> bool:
-    return all(value_text(one[name]) == value_text(other[name]) for name in one.keys() & other.keys())

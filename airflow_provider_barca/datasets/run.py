@@ -2,41 +2,47 @@
 
 from __future__ import annotations
 
+import copy
 import datetime as dt
 import socket
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
 
+from airflow_provider_barca.datasets.pins import Pins
+from airflow_provider_barca.datasets.schedule import scheduled_assets
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.internals import is_task_test
-from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import Producer
-from airflow_provider_barca.store.entries import countdown
-from airflow_provider_barca.store.names import short_hash, slug
-from airflow_provider_barca.store.partitions import Partition, Value, check_dimensions, make_partition, value_text
-from airflow_provider_barca.store.records import encode_record, load_record
+from airflow_provider_barca.store.partitions import (
+    FILE,
+    PERIODS,
+    ByPartition,
+    Partition,
+    agreed,
+    check_dimensions,
+    make_partition,
+)
+from airflow_provider_barca.store.rank import in_utc, now
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.stores import open_store
 
 REPLAYED_EVENTS = "barca_events"
 """The key of a run's conf that lists events, as `{"asset": name, "extra": {...}}`, for a run that none started."""
 
-_SCHEDULE_DIMENSIONS = ("ds", "partition_key")
-
 
 class StartingEvent(NamedTuple):
     asset: str
     extra: dict[str, Any]
-    """A producer's `extra`, or a watcher's payload. Its "partition" counts toward the run's."""
+    """A producer's `extra`, or a watcher's payload."""
 
-
-@dataclass
-class _Pin:
-    value: Any
+    @property
+    def partition(self) -> Partition:
+        # Other producers may put anything in an event, so only barca's own say what the partition is.
+        return (self.extra.get("partition") or {}) if any(key.startswith("_barca_") for key in self.extra) else {}
 
 
 class Run:
@@ -51,40 +57,57 @@ class Run:
         return open_store()
 
     @cached_property
+    def pins(self) -> Pins:
+        return Pins(self.store, self.dag_run)
+
+    @cached_property
+    def scheduled_on(self) -> dict[str, Any]:
+        return {asset.name: asset for asset in scheduled_assets(self.context["dag"]) if hasattr(asset, "name")}
+
+    @cached_property
+    def awaited(self) -> set[str]:
+        """The Datasets and drops that the Dag waits for through `when_complete`."""
+        return {name for asset in self.scheduled_on.values() for name in getattr(asset, "awaited", ())}
+
+    @property
+    def batches_events(self) -> bool:
+        return bool(getattr(self.context["dag"].timetable, "batch_asset_events", False))
+
+    @cached_property
     def events(self) -> list[StartingEvent]:
         """The events that started the run, oldest first."""
         consumed = sorted(self.dag_run.consumed_asset_events, key=lambda event: event.timestamp)
         given = [(event.asset.name, event.extra) for event in consumed]
         given = given or [(event["asset"], event["extra"]) for event in self.conf.get(REPLAYED_EVENTS, [])]
-        return [
-            StartingEvent(name, payload if isinstance(payload := extra.get("payload"), dict) else extra)
-            for name, extra in given
-        ]
+        return [self._event(name, extra) for name, extra in given]
 
     @property
-    def starting_spans(self) -> list[list[Partition]]:
-        """The partitions of each Asset's events. A merged result's event has those that it covers."""
-        spans: dict[str, list[Partition]] = {}
-        for asset, extra in self.events:
-            # Other producers may put anything in an event, so only barca's own say what the partition is.
-            if any(key.startswith("_barca_") for key in extra):
-                spans.setdefault(asset, []).extend(_covers(extra) or [extra.get("partition") or {}])
-        return list(spans.values())
-
-    @property
-    def starting_partitions(self) -> list[Partition]:
-        return [partition for span in self.starting_spans for partition in span]
+    def starting_partitions(self) -> dict[str, list[Partition]]:
+        """The partitions of each Asset's events."""
+        found: dict[str, list[Partition]] = {}
+        for event in self.events:
+            found.setdefault(event.asset, []).append(event.partition)
+        return found
 
     @cached_property
     def partition(self) -> Partition:
+        given, key = self.conf.get("partition"), self.dag_run.partition_key
         partition = (
-            agreed(self.starting_partitions)
-            or self.conf.get("partition")
-            or {name: value for name in _SCHEDULE_DIMENSIONS if (value := self.context.get(name))}
+            agreed(event.partition for event in self.events)
+            or (given if isinstance(given, Mapping) else None)  # A Dag may have a param of that name.
+            or ({"ds": self.context["ds"]} if self.context.get("ds") else {})
         )
-        partition = make_partition(partition)
+        partition = make_partition({**partition, **({"partition_key": key} if key else {})})
         check_dimension_names(partition)
         return partition
+
+    @property
+    def varied(self) -> set[str]:
+        """The dimensions in which its events differ. Airflow's partition mappers batch on purpose, so none there."""
+        if self.dag_run.partition_key:
+            return set()
+        partitions = [event.partition for event in self.events]
+        return {name for partition in partitions for name in partition} - agreed(partitions).keys()
 
     @cached_property
     def producer(self) -> Producer:
@@ -94,8 +117,7 @@ class Run:
             ti.dag_id,
             ti.task_id,
             ti.run_id,
-            # Among tests, the newest is the last one, whatever date it was given.
-            run_after=dt.datetime.now(dt.UTC) if self.is_test else _plain(self.dag_run.run_after),
+            run_after=now() if self.is_test else in_utc(self.dag_run.run_after),
             map_index=map_index,
             map_count=max(ti.expanded_ti_count or 1, map_index + 1),
             attempt=str(ti.id),
@@ -104,10 +126,21 @@ class Run:
             clears=self.dag_run.clear_number or 0,
         )
 
+    @cached_property
+    def started_at(self) -> dt.datetime:
+        """When this task's first try began."""
+        has_retries = self.context["ti"].task.retries and not self.is_test
+        return self.pins.note_start(self.context["ti"]) if has_retries else now()
+
+    @property
+    def task(self) -> Any:
+        """The task as the Dag defines it: not rendered, and not expanded."""
+        return self.context["dag"].get_task(self.context["ti"].task_id)
+
     @property
     def expansion(self) -> Any:
         """What the task's `.expand` or `.expand_kwargs` was given, if it is mapped."""
-        mapped = getattr(self.context["dag"].get_task(self.context["ti"].task_id), "op_kwargs_expand_input", None)
+        mapped = getattr(self.task, "op_kwargs_expand_input", None)
         return mapped.value if mapped else None
 
     def add_dimensions(self) -> None:
@@ -117,44 +150,51 @@ class Run:
         if isinstance(ds := self.partition.get("ds"), str):
             context["ds_nodash"] = ds.replace("-", "")
 
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Give the context this run's dimensions for the length of the block."""
+        context: Any = self.context
+        before = {name: context[name] for name in [*self.partition, "ds_nodash"] if name in context}
+        self.add_dimensions()
+        try:
+            yield
+        finally:
+            for name in [*self.partition, "ds_nodash"]:
+                context.pop(name, None)
+            context.update(before)
+
     def narrow_to(self, events: list[StartingEvent]) -> None:
         """Fewer events may agree on more dimensions."""
         self.events = events
         vars(self).pop("partition", None)
-        self.add_dimensions()
 
-    def pinned(self, question: str, answer: Callable[[], Any]) -> Any:
-        """The run's one answer, as JSON, to `question`: that of the first task to ask. It outlasts a clear."""
-        objects = self.store.objects
-        folder = f"pins/v1/{slug(self.dag_run.dag_id)}/{slug(self.dag_run.run_id)}/{short_hash(question)}/"
-        # A run that was deleted and made again has its old id, but a new start and no clears.
-        key = f"{folder}{countdown(self.dag_run.start_date or self.dag_run.run_after)}.json"
-        if self.dag_run.clear_number:
-            key = next(objects.keys(folder), key)
-        if not objects.stat(key) and objects.create(key, encode_record(_Pin(value := answer()))):
-            return value
-        return load_record(objects, key, _Pin).value
+    def split(self, partitions: list[Partition]) -> list[Run]:
+        """Give the run as it would be if only the events for each of these partitions had started it."""
+        events, runs = ByPartition((event.partition, event) for event in self.events), []
+        for partition in partitions:
+            runs.append(run := copy.copy(self))
+            run.pins = self.pins
+            run.narrow_to(events.agreeing(partition))
+        return runs
 
-
-def agreed(partitions: Iterable[Mapping[str, Value]]) -> Partition:
-    """The dimensions that have one value among the partitions that have them."""
-    values: dict[str, dict[str, Value]] = {}
-    for partition in partitions:
-        for name, value in partition.items():
-            values.setdefault(name, {})[value_text(value)] = value
-    return {name: next(iter(seen.values())) for name, seen in sorted(values.items()) if len(seen) == 1}
+    def _event(self, asset: str, extra: dict[str, Any]) -> StartingEvent:
+        extra = payload if isinstance(payload := extra.get("payload"), dict) else extra
+        # An event of format 1 does not say whether each file is a partition, but its drop does.
+        if "file" in extra and extra.get("is_per_file", getattr(self.scheduled_on.get(asset), "is_per_file", False)):
+            extra = {**extra, "partition": {} if self.batches_events else {FILE: extra["file"]["key"]}}
+        return StartingEvent(asset, extra)
 
 
 def check_dimension_names(names: Iterable[str]) -> None:
     check_dimensions(list(names))
     for name in names:
-        if name in KNOWN_CONTEXT_KEYS and name not in _SCHEDULE_DIMENSIONS:
+        if name in KNOWN_CONTEXT_KEYS and name not in PERIODS:
             raise BarcaError(f"A dimension cannot be named {name!r}, which is a key of Airflow's context. Rename it.")
 
 
-def _covers(extra: dict[str, Any]) -> list[Partition]:
-    return reference.get("covers", []) if isinstance(reference := extra.get(ARTIFACT), dict) else []
-
-
-def _plain(moment: dt.datetime) -> dt.datetime:
-    return dt.datetime.combine((utc := moment.astimezone(dt.UTC)).date(), utc.time(), dt.UTC)
+def retyped(value: Any, name: str, partition: Partition) -> Any:
+    """A template spells a boolean as Python does. Take it for one, unless the run's partition has that very text."""
+    if isinstance(value, list | tuple):
+        return [retyped(each, name, partition) for each in value]
+    is_boolean = isinstance(value, str) and value in ("True", "False") and value != partition.get(name)
+    return value == "True" if is_boolean else value

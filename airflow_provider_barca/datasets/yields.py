@@ -1,111 +1,132 @@
-"""Which artifacts a Dataset yields to a run."""
+"""Which results a Dataset yields to a run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from itertools import chain
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.events import SUPERSEDED, event_artifact
-from airflow_provider_barca.datasets.merging import asked_of, within
-from airflow_provider_barca.datasets.origins import Origins, of_artifacts, placed, refuse_fragments, shared_origins
+from airflow_provider_barca.datasets.events import event_artifact
+from airflow_provider_barca.datasets.inputs import Taken
+from airflow_provider_barca.datasets.own_results import made_upstream
+from airflow_provider_barca.datasets.schedule import runs_at_most_daily
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.entries import Entry, results_of
-from airflow_provider_barca.store.merged import Found, artifacts_of
-from airflow_provider_barca.store.partitions import Selector, partition_id, value_text
+from airflow_provider_barca.store.catalog import Catalog, Found, results_in
+from airflow_provider_barca.store.entries import Entry, outranks
+from airflow_provider_barca.store.format1 import merged_error
+from airflow_provider_barca.store.lineage import Source
+from airflow_provider_barca.store.partitions import (
+    ByPartition,
+    Partition,
+    Selector,
+    joined,
+    partition_id,
+    partition_order,
+    within,
+)
 from airflow_provider_barca.stores import open_catalog, open_directory
 
 if TYPE_CHECKING:
     from airflow_provider_barca.datasets.run import Run
 
 
-def for_run(dataset: str, run: Run) -> Batch:
+def for_run(dataset: str, run: Run) -> Taken:
     """What a bare `BarcaDataset` yields."""
-    if started_by := starting_artifacts(dataset, run):
-        return Batch.of(started_by)
+    catalog = open_catalog(dataset, run.store)
+    if results := _starting_results(catalog, run):
+        sources = [each for r in results for each in (Source(dataset, r.partition), *r.read_lineage().sources)]
+        is_outdated = any((best := catalog.standing(each.partition)) and outranks(best, each) for each in results)
+        return Taken.of(results, sources=sources, is_outdated=is_outdated)
     if run.is_test:
         return newest_tested_or_real(dataset, run)
-    return _pinned(dataset, "the run's partition", run, lambda catalog: _agreeing_with_run(catalog, run))
+    own = made_upstream(catalog, run)
+    asked = _asked_of(dataset, (own[0] if own else catalog.newest() or catalog.select(Selector())[0]).dimensions, run)
+    selector = Selector.of({name: list({each[name]: None for each in asked}) for name in asked[0]})
+    taken = _selected(catalog, selector, own, run)
+    if len(asked) == 1:
+        return taken
+    by_partition = ByPartition((each, result) for result in taken.results for each in result.stands_for)
+    if lacking := next((partition for partition in asked if not by_partition.agreeing(partition)), None):
+        raise catalog.lack_of(Selector.of(lacking))
+    wanted = {id(result): result for partition in asked for result in by_partition.agreeing(partition)}
+    return Taken.of(list(wanted.values()), selection=taken.selection, read_at=taken.read_at)
 
 
-def selected(dataset: str, selector: Selector, run: Run) -> Batch:
+def selected(dataset: str, selector: Selector, run: Run) -> Taken:
+    real = open_catalog(dataset, run.store)
     if not run.is_test:
-        return _pinned(dataset, repr(selector), run, lambda catalog: catalog.select_some(selector))
-    catalogs = [open_catalog(dataset, run.store, tested=tested) for tested in (True, False)]
-    newest = _last_stored_of_each(catalog.find(selector) for catalog in catalogs)
-    return Batch.of(artifacts_of(selector.narrow_to_last(newest)) or catalogs[1].select_some(selector))
+        return _selected(real, selector, made_upstream(real, run), run)
+    found = _last_stored_of_each(each.find(selector) for each in (open_catalog(dataset, run.store, tested=True), real))
+    return Taken.of(results_in(selector.narrow_to_last(found)) or real.select(selector), selection=selector.canonical)
 
 
-def starting_artifacts(dataset: str, run: Run) -> list[Artifact]:
-    """Of the Dataset's events that started the run, the newest result of each partition."""
-    artifacts, superseded = {}, {}
-    for asset, extra in run.events:
-        if asset == dataset and (artifact := event_artifact(extra, run.store)):
-            artifacts[entry := Entry.of(artifact)], superseded[entry] = artifact, set(extra.get(SUPERSEDED, ()))
-    newest: dict[str, Found] = {}
-    for entries in results_of(sorted(artifacts)):
-        own: dict[str, Found] = {}
-        for entry in sorted(entries, key=lambda entry: entry.map_index):
-            for partition in artifacts[entry].stands_for or [{}]:
-                if (name := partition_id(partition)) not in superseded[entry]:
-                    own.setdefault(name, Found(partition, [])).result.append(artifacts[entry])
-        newest.update({name: found for name, found in own.items() if name not in newest})
-    return artifacts_of(newest.values())
-
-
-def starting_origins(run: Run) -> Origins:
-    """All the files and parts that started the run."""
-    dropped = [(asset, extra) for asset, extra in run.events if "_barca_watcher" in extra and "file" in extra]
-    files = [placed({asset: extra["file"]["key"]}, extra["partition"]) for asset, extra in dropped]
-    results = (starting_artifacts(asset, run) for asset in {event.asset for event in run.events})
-    return shared_origins([*files, *map(of_artifacts, results)])
-
-
-def newest_tested_or_real(dataset: str, run: Run) -> Batch:
+def newest_tested_or_real(dataset: str, run: Run) -> Taken:
     """For `airflow tasks test`: the date that it was given, if the Dataset has it, else the newest result."""
     catalogs = [open_catalog(dataset, run.store, tested=tested) for tested in (True, False)]
     day = run.dag_run.logical_date
     if day and (dated := _last_stored_of_each(each.find(Selector.of({"ds": day.date()})) for each in catalogs)):
-        return Batch.of(artifacts_of(dated))
+        return Taken.of(results_in(dated))
     if results := [result for catalog in catalogs if (result := catalog.newest())]:
-        last_stored = max(results, key=lambda result: result[0].stored_at)
-        return Batch.of(last_stored)
+        return Taken.of([max(results, key=lambda result: result.stored_at)])
     raise BarcaError(
         f"{open_directory(run.store).unknown(dataset)} To test that first: "
         f"airflow tasks test {dataset.replace('.', ' ', 1) if '.' in dataset else 'DAG TASK'}"
     )
 
 
-def _agreeing_with_run(catalog: Catalog, run: Run) -> list[Artifact]:
-    newest = catalog.newest() or catalog.select_some(Selector())
-    if not (dimensions := newest[0].dimensions):
-        return newest
-    asked = asked_of(dimensions, run.partition, run.starting_spans)
-    if shared := asked[0].keys():
-        found: dict[str, list[Found]] = {partition_id(partition): [] for partition in asked}
-        for each in catalog.find(Selector.of({name: list({value_text(p[name]) for p in asked}) for name in shared})):
-            found.get(partition_id(within(shared, each.partition)), []).append(each)
-        if lacking := next((partition for partition in asked if not found[partition_id(partition)]), None):
-            raise catalog.lack_of(Selector.of(lacking))
-        return artifacts_of(chain.from_iterable(found.values()))
-    first = min(dimensions)
+def _starting_results(catalog: Catalog, run: Run) -> list[Artifact]:
+    """Of the Dataset's events that started the run, the result of the greatest rank for each partition."""
+    announced = (event_artifact(event.extra, run.store) for event in run.events if event.asset == catalog.dataset)
+    worst_first = sorted((_whole_of(each, catalog) for each in announced if each), key=Entry.of, reverse=True)
+    best = {partition_id(result.partition): result for result in worst_first}
+    return sorted(best.values(), key=lambda result: partition_order(result.partition))
+
+
+def _whole_of(announced: Artifact, catalog: Catalog) -> Artifact:
+    """Format 1 had an event for each part of a result, and for merged results."""
+    if announced.covers:
+        raise merged_error(announced, "Its event started this run, which cannot take it apart")
+    if announced.parts == 1:
+        return announced
+    for result in catalog.of_run(announced.producer.run_id):
+        if partition_id(result.partition) == partition_id(announced.partition):
+            return result
     raise BarcaError(
-        f"The Dataset {catalog.dataset!r} is partitioned by {', '.join(sorted(dimensions))}, and this run has no such "
-        f"dimension. Say which partitions to read: .partition({first}=...), .between({first}=(a, b)), "
-        f".last({first!r}) or .all()."
+        f"This run was started by {announced.producer}, which is one part of a result that is not whole. Once it is, "
+        "clear this task."
     )
 
 
-def _pinned(dataset: str, question: str, run: Run, find: Callable[[Catalog], list[Artifact]]) -> Batch:
-    def references() -> list[object]:
-        return [artifact.reference() for artifact in refuse_fragments(find(open_catalog(dataset, run.store)))]
+def _asked_of(dataset: str, dimensions: list[str], run: Run) -> list[Partition]:
+    """The values of these dimensions that the run is for: one set, or several for a step that takes a whole batch."""
+    own = within(dimensions, run.partition)
+    if "ts" in dimensions and "ts" in run.context and not (own and runs_at_most_daily(run.context["dag"])):
+        own["ts"] = run.context["ts"]
+    varied = {name for event in run.events for name in event.partition if name in dimensions} - own.keys()
+    spans = [[within(varied, each) for each in span] for span in run.starting_partitions.values()]
+    asked = [own | each for each in joined(spans)] or [own]
+    shared = set.intersection(*map(set, asked))
+    if dimensions and not shared:
+        first = dimensions[0]
+        raise BarcaError(
+            f"The Dataset {dataset!r} is partitioned by {', '.join(dimensions)}, and this run has no such "
+            f"dimension. Say which partitions to read: .partition({first}=...), .between({first}=(a, b)), "
+            f".last({first!r}) or .all()."
+        )
+    return [within(shared, each) for each in asked]
 
-    return Batch.of(Artifact.parse(each, run.store) for each in run.pinned(f"{dataset}\n{question}", references))
+
+def _selected(catalog: Catalog, selector: Selector, own: list[Artifact], run: Run) -> Taken:
+    """`own` are the results that the run itself has made. They count for it, whether or not they stand."""
+    found, read_at = run.pins.fixed(catalog.dataset, selector.canonical, lambda: catalog.find(selector))
+    if made := [(result.partition, result) for result in own if selector.matches(result.partition)]:
+        alike = [each for each in found if each[0].keys() == made[0][0].keys()]
+        found = selector.narrow_to_last(list({partition_id(each[0]): each for each in [*alike, *made]}.values()))
+    if not found:
+        raise catalog.lack_of(selector)
+    return Taken.of(results_in(found), selection=selector.canonical, read_at=read_at)
 
 
 def _last_stored_of_each(selections: Iterable[list[Found]]) -> list[Found]:
-    in_order = sorted((each for found in selections for each in found), key=lambda each: each.result[0].stored_at)
-    return list({partition_id(each.partition): each for each in in_order}.values())
+    in_order = sorted((each for found in selections for each in found), key=lambda each: each[1].stored_at)
+    return list({partition_id(partition): (partition, result) for partition, result in in_order}.values())

@@ -6,16 +6,17 @@ import inspect
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import wrapt
 
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.inputs import Input, partitions_in
-from airflow_provider_barca.datasets.origins import placed, shared_origins
-from airflow_provider_barca.datasets.run import Run, agreed
-from airflow_provider_barca.datasets.yields import starting_artifacts
+from airflow_provider_barca.datasets.inputs import Input, is_input
+from airflow_provider_barca.datasets.provenance import Provenance
+from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.decorators.annotations import Annotations
+from airflow_provider_barca.decorators.calls import Call
 from airflow_provider_barca.delivered import discard_spools
 from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.errors import BarcaError
@@ -23,40 +24,35 @@ from airflow_provider_barca.formats import Reader, add_connection_note, duckdb_c
 from airflow_provider_barca.nesting import find, holds, substitute
 from airflow_provider_barca.reading import is_unread, read_as
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.partitions import Partition, value_text
+from airflow_provider_barca.store.partitions import Partition, agreed
 
 log = logging.getLogger(__name__)
 
 _NAMED_IN_THE_LOG = 20
 
 
-def is_input(value: Any) -> bool:
-    return isinstance(value, Input)
-
-
 class Arguments:
     """
     :ivar given: each parameter's argument, with artifacts and deliveries unread.
-    :ivar upstream: the artifacts among them that other tasks gave.
-    :ivar spans: the partitions that each input holds.
     :ivar partitions: the dimensions that each input carries.
-    :ivar origins: the delivered file, or the part of a mapped result, that the inputs stem from.
     """
 
     def __init__(
-        self, function: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any], run: Run
+        self, function: Callable[..., Any], call: Call, ancestors: Ancestors, partition_on: Collection[str] | None
     ) -> None:
-        self.signature = inspect.signature(function)
-        self.given = self.signature.bind_partial(*args, **kwargs).arguments
-        self._positional, self._keywords = len(args), list(kwargs)
-        upstream = [list(find(value, is_unread)) for value in self.given.values()]
-        self.spans = [partitions_in(items) for items in upstream]
-        self.upstream = [item for items in upstream for item in items if isinstance(item, Artifact)]
-        self._origins = [placed(artifact.origins, artifact.partition) for artifact in self.upstream]
-        _check_starting_partitions(list(find(self.given, is_input)), run)
-        self.given = substitute(dict(self.given), is_input, lambda source: self._take(source, run))
-        self.partitions: list[Partition] = [agreed(span) for span in self.spans]
-        self.origins = shared_origins(self._origins)
+        self._run, self.signature = call.run, inspect.signature(function)
+        self._positional, self._keywords = len(call.args), list(call.kwargs)
+        self.provenance = Provenance(call.run)
+        self.provenance.inherit(ancestors.results, ancestors.read_times)
+        self.partitions: list[Partition] = []
+        given = dict(self.signature.bind_partial(*call.args, **call.kwargs).arguments)
+        for value in [*given.values(), *call.mapped_over]:
+            self.provenance.add_upstream(items := list(find(value, is_unread)))
+            self.partitions.append(agreed(item.partition for item in items))
+        self.given = substitute(given, is_input, self._take)
+        if partition_on is not None and call.run.batches_events:
+            merged = {name for event in call.run.events for name in event.partition} - set(partition_on)
+            self.given = {name: _as_batch(value, merged) for name, value in self.given.items()}
 
     def value_of(self, name: str) -> Any:
         """The argument of that name, also among `**kwargs`; None if there is none."""
@@ -86,17 +82,21 @@ class Arguments:
         for delivery in find(self.given, lambda item: isinstance(item, Delivery)):
             delivery.check_unchanged()
 
-    def _take(self, source: Input, run: Run) -> Batch:
-        taken = source.take(run)
-        self.spans.append(source.partitions_of(taken))
-        self._origins.append(source.placed_origins(taken, run))
-        more = f", and {len(taken) - _NAMED_IN_THE_LOG} more" if len(taken) > _NAMED_IN_THE_LOG else ""
-        log.info("%s yields %s%s.", source.asset.name, ", ".join(map(str, taken[:_NAMED_IN_THE_LOG])), more)
-        return taken
+    def _take(self, source: Input) -> Batch:
+        taken = source.take(self._run)
+        self.provenance.add_taken(source.asset.name, taken)
+        self.partitions.append(taken.partition)
+        items = taken.items
+        more = f", and {len(items) - _NAMED_IN_THE_LOG} more" if len(items) > _NAMED_IN_THE_LOG else ""
+        log.info(
+            "%s yields %s%s.", source.asset.name, ", ".join(map(str, items[:_NAMED_IN_THE_LOG])) or "nothing", more
+        )
+        return items
 
     def _read(self, name: str, annotations: Annotations) -> Any:
         value = self.given[name]
-        if not (holds(value, lambda item: is_unread(item) or table_type(item)) or (type(value) is list and not value)):
+        is_empty = type(value) is list and not value
+        if not (is_empty or holds(value, lambda item: is_unread(item) or table_type(item) or type(item) is Batch)):
             return value
         annotation, kind = annotations.of(name), self.signature.parameters[name].kind
         try:
@@ -117,17 +117,9 @@ class Arguments:
         return named
 
 
-def _check_starting_partitions(inputs: list[Input], run: Run) -> None:
-    """Under `a & b`, Airflow starts a run once each has had an event, whichever partitions those were for."""
-    seen: dict[str, tuple[str, set[str]]] = {}
-    for name in sorted({source.asset.name for source in inputs if source is source.asset}):
-        partitions = partitions_in(starting_artifacts(name, run))
-        for dimension in {dimension for partition in partitions for dimension in partition}:
-            values = {value_text(partition[dimension]) for partition in partitions if dimension in partition}
-            other, its_values = seen.setdefault(dimension, (name, values))
-            if values != its_values:
-                raise BarcaError(
-                    f"This run was started by {other} for {dimension}={'|'.join(sorted(its_values))} and by {name} for "
-                    f"{dimension}={'|'.join(sorted(values))}, which do not belong together. Schedule the Dag on "
-                    f"when_complete(..., per={dimension!r}), which starts a run for each value that both have."
-                )
+def _as_batch(value: Any, merged: set[str]) -> Any:
+    """For a step that takes a whole batch, a batch of one looks like any other: its dimensions are columns."""
+    items = value if isinstance(value, Batch) else [value]
+    if len(items) == 1 and isinstance(items[0], Artifact | Delivery) and merged & items[0].partition.keys():
+        return Batch([replace(items[0], adds_dimensions=True)])
+    return value

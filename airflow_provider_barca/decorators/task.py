@@ -12,7 +12,10 @@ from airflow.sdk.definitions.xcom_arg import XComArg
 
 from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.datasets.dataset import BarcaDataset
-from airflow_provider_barca.decorators.arguments import is_input
+from airflow_provider_barca.datasets.inputs import is_input
+from airflow_provider_barca.datasets.own_results import options_of
+from airflow_provider_barca.decorators.ancestors import note_starts_behind
+from airflow_provider_barca.decorators.collector import add_collector
 from airflow_provider_barca.decorators.operator import BarcaOperator
 from airflow_provider_barca.decorators.options import StepOptions
 from airflow_provider_barca.decorators.upstream import TaskOutput, expansion_by_reference
@@ -81,7 +84,7 @@ class StepResult(TaskOutput):
 
     def __getitem__(self, item: str) -> XComArg:
         operator = self.operator
-        outputs = _options_of(operator).outputs
+        outputs = options_of(operator).outputs
         if outputs and item not in outputs:
             raise BarcaError(f"{operator.task_id} has no output {item!r}. It declares outputs={outputs}.")
         if not getattr(operator, "multiple_outputs", False):
@@ -119,11 +122,13 @@ def _declare_assets(result: Any, arguments: Any) -> StepResult:
     if operator.get_dag() is None:
         raise BarcaError(f"The step {operator.task_id} is called outside a Dag. Call it in one, or call its .function.")
     keep_events_through_pauses(operator.get_dag())
-    options = _options_of(operator)
-    if options.emit != "never":
-        ours = [BarcaDataset(name) for name in options.datasets(operator.dag_id, operator.task_id).values()]
-        operator.outlets = _joined(operator.outlets, ours)
+    options = options_of(operator)
+    names = options.datasets(operator.dag_id, operator.task_id).values() if options.emit != "never" else ()
+    operator.outlets = _joined(operator.outlets, ours := [BarcaDataset(name) for name in names])
     operator.inlets = _joined(operator.inlets, [source.asset for source in find(arguments, is_input)])
+    note_starts_behind(operator)
+    if operator.is_mapped or operator.get_closest_mapped_task_group():
+        add_collector(operator, ours)
     return StepResult(operator)
 
 
@@ -131,10 +136,6 @@ def _joined(given: Any, ours: list[Any]) -> list[Any]:
     joined = list(given) if isinstance(given, list | tuple) else [given] if given else []
     joined += [asset for index, asset in enumerate(ours) if asset not in [*joined, *ours[:index]]]
     return joined
-
-
-def _options_of(operator: Any) -> StepOptions:
-    return operator.partial_kwargs["step_options"] if operator.is_mapped else operator.step_options
 
 
 def _callers_local_names() -> dict[str, Any]:

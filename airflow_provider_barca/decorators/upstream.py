@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, wraps
+from operator import itemgetter
 from typing import Any
 
 import attrs
@@ -11,16 +14,24 @@ from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput
 from airflow.sdk.definitions.xcom_arg import ConcatXComArg, MapXComArg, PlainXComArg, XComArg, ZipXComArg
 from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
+from airflow_provider_barca.batch import PerPartition, is_per_partition
+from airflow_provider_barca.datasets.own_results import made_by_indexes, marked_success_error, options_of
+from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.internals import is_task_test
+from airflow_provider_barca.internals import index_states, is_task_test, stored_rows
+from airflow_provider_barca.nesting import find, holds
 from airflow_provider_barca.reading import read_as_returned
 from airflow_provider_barca.rows import decode_row
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.partitions import ByPartition, Partition, agreed
 from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.tested import newest_rows
 from airflow_provider_barca.xcom import by_reference
 
 log = logging.getLogger(__name__)
+
+MAPPED_OVER = "_barca_mapped_over"
+"""The key of the context under which the stored lists that gave a map index its items wait for its operator."""
 
 
 class TaskOutput(PlainXComArg):
@@ -75,7 +86,12 @@ class _Items(_Reference):
     """An output that is mapped over. A list that one task returned is read; a mapped task's results are not."""
 
     def resolve(self, context: Mapping[str, Any]) -> Any:
-        return _opened(super().resolve(context))
+        found = super().resolve(context)
+        if isinstance(found, Artifact | PerPartition):
+            context.setdefault(MAPPED_OVER, {})[self.operator.task_id, self.key] = found  # type: ignore[attr-defined]
+        if not isinstance(found, PerPartition):
+            return _opened(found)
+        return [PerPartition([(at, item)], is_item=True) for at, result in found.calls for item in _opened(result)]
 
 
 class _References(Sequence[Any]):
@@ -87,7 +103,23 @@ class _References(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         with by_reference():
-            return self._pulled[index]
+            found = self._pulled[index]
+        return replace(found, is_item=True) if isinstance(found, PerPartition) else found
+
+
+class MappedOutputs(list[Any]):
+    """The outputs of a mapped task's indexes, where each may be for other partitions."""
+
+    @cached_property
+    def by_partition(self) -> ByPartition[Any]:
+        def partitions_of(output: Any) -> list[Partition]:
+            return [at for each in find(output, is_per_partition) for at, _ in each.calls] or [{}]
+
+        return ByPartition((partition, output) for output in self for partition in partitions_of(output))
+
+
+def is_task_output(value: Any) -> bool:
+    return isinstance(value, XComArg | MappedArgument)
 
 
 def resolve_by_reference(argument: XComArg | MappedArgument, context: Mapping[str, Any]) -> Any:
@@ -95,8 +127,17 @@ def resolve_by_reference(argument: XComArg | MappedArgument, context: Mapping[st
         return attrs.evolve(argument, input=expansion_by_reference(argument._input)).resolve(context)
     if isinstance(argument, PlainXComArg):
         found = _Reference(argument.operator, argument.key).resolve(context)
-        return found[:] if isinstance(found, _References) else found  # A slice is one request, not one for each.
-    return list(_items_of(argument).resolve(context))
+        if not isinstance(found, _References):
+            return _checked(found, argument.operator, context)
+        items = _checked(found[:], argument.operator, context)  # A slice is one request, not one for each.
+    else:
+        items = list(_items_of(argument).resolve(context))
+    return MappedOutputs(items) if holds(items, is_per_partition) else items
+
+
+def count_items(source: Any, context: Mapping[str, Any]) -> int:
+    """How many items one argument of `.expand` has."""
+    return len(_items_of(source).resolve(context) if isinstance(source, XComArg) else source)
 
 
 def expansion_by_reference(expansion: Any) -> Any:
@@ -104,18 +145,57 @@ def expansion_by_reference(expansion: Any) -> Any:
     if isinstance(expansion, DictOfListsExpandInput):
         return DictOfListsExpandInput({name: _items_of(source) for name, source in expansion.value.items()})
     if isinstance(expansion.value, XComArg):
-        return ListOfDictsExpandInput(MapXComArg(_items_of(expansion.value), [_opened]))
+        return ListOfDictsExpandInput(MapXComArg(_items_of(expansion.value), [_as_keywords]))
     return ListOfDictsExpandInput([_items_of(keywords) for keywords in expansion.value])
 
 
-def _items_of(source: Any, kind: Callable[..., XComArg] = _Items) -> Any:
+def _checked(found: Any, upstream: Any, context: Mapping[str, Any]) -> Any:
+    """A step that was marked success has pushed nothing. That must not pass for a skip, or for an item it dropped."""
+    is_absent = found is None or (isinstance(found, list) and upstream.get_needs_expansion())
+    if not (is_absent and options_of(upstream)) or is_task_test():
+        return found
+    if not (upstream.partial_kwargs.get("do_xcom_push", True) if upstream.is_mapped else upstream.do_xcom_push):
+        return found
+    ti, task_id = context["ti"], upstream.task_id
+    succeeded = ti.get_ti_count(ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id], states=["success"])
+    if succeeded > len(found or ()) and upstream.get_needs_expansion():
+        states = index_states(ti.dag_id, ti.run_id, task_id)
+        own = {ti.map_index: states.get(ti.map_index)} if found is None else states
+        made_by_indexes(upstream, own, Run(context))
+    elif succeeded and found is None and not stored_rows(ti.dag_id, ti.run_id, task_id):
+        raise marked_success_error(task_id)
+    return found
+
+
+def _items_of(source: Any) -> Any:
     if isinstance(source, PlainXComArg):
-        return kind(source.operator, source.key)
+        return _Items(source.operator, source.key)
     if isinstance(source, MapXComArg):
-        return MapXComArg(_items_of(source.arg, TaskOutput), source.callables)  # Callbacks get real values.
+        return MapXComArg(_items_of(source.arg), list(map(_on_values, source.callables)))
     if isinstance(source, ZipXComArg | ConcatXComArg):
-        return attrs.evolve(source, args=[_items_of(each, kind) for each in source.args])
+        return attrs.evolve(source, args=list(map(_items_of, source.args)))
     return source
+
+
+def _on_values(callback: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A `.map` callback gets real values, and what it makes of an item stays in that item's partition."""
+
+    @wraps(callback)
+    def call(item: Any) -> Any:
+        if isinstance(item, PerPartition):
+            return item.map(call)
+        places = [at for each in find(item, is_per_partition) for at, _ in each.calls]  # Of a zipped item.
+        value = callback(read_as_returned(item))
+        return PerPartition([(agreed(places), value)], is_item=True) if places else value
+
+    return call
+
+
+def _as_keywords(item: Any) -> Any:
+    if not isinstance(item, PerPartition):
+        return _opened(item)
+    opened = item.map(_opened)
+    return {name: opened.map(itemgetter(name)) for name in opened.values[0]}
 
 
 def _opened(value: Any) -> Any:

@@ -50,13 +50,13 @@ class DelimitedFile:
         while True:
             kept = keep(self._tables())
             if self._kinds_read is not None:
-                settle_doubts(self.file.path, [*self.columns.values()], self._layout.delimiter)
+                settle_doubts(self.file.origin, [*self.columns.values()], self._layout.delimiter)
             if self.is_read:
                 break
             del kept
         if skipped := self._records.skipped_lines:
             log.warning(
-                "%s: left out %d ragged rows, the first on line %d.", self.file.path, len(skipped), min(skipped)
+                "%s: left out %d ragged rows, the first on line %d.", self.file.origin, len(skipped), min(skipped)
             )
         return kept
 
@@ -119,7 +119,7 @@ class DelimitedFile:
         row = column.first_misfit(field)
         value = field[row].as_py()[:60]
         return BarcaError(
-            f"{self.file.path}, line {self._records.line_of(block, row)}, column {column.name!r}: {value!r} does not "
+            f"{self.file.origin}, line {self._records.line_of(block, row)}, column {column.name!r}: {value!r} does not "
             f"fit the declared type {self._options.types[column.name]!r}. Correct the file or `types`, give a "
             f"`date_format` for a date, or, if the value means that it is missing, set {setting(null_values=[value])}."
         )
@@ -144,7 +144,7 @@ def align_files(files: Sequence[DelimitedFile], options: ReadOptions) -> None:
             by_name[column.name].append(column)
     if files and (unknown := sorted(options.types.keys() - by_name.keys())):
         raise BarcaError(
-            f"{files[0].file.path} has no column {unknown[0]!r}, which `types` in read_options names. "
+            f"{files[0].file.origin} has no column {unknown[0]!r}, which `types` in read_options names. "
             f"Its columns are: {', '.join([*by_name][:50])}."
         )
     for columns in by_name.values():

@@ -64,7 +64,7 @@ def read_json(file: File, options: ReadOptions, keep: Callable[[Iterable[pa.Tabl
             with suppress(_TypeChangedError), closing(batches()) as reading:
                 return keep(_tables(file, reading, shape))
     except ValueError as error:
-        raise _not_a_table(file.path, error) from None
+        raise _not_a_table(file.origin, error) from None
 
 
 def _tables(file: File, batches: Iterator[Rows | pa.Table], shape: Shape) -> Iterator[pa.Table]:
@@ -128,11 +128,13 @@ def _decode(file: File, block: Block) -> list[tuple[int, Any]]:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             line += text.count("\n", start, min(error.pos, len(text) - 1))
-            raise _not_a_table(f"{file.path}, line {line}", f"this is not valid JSON ({error.msg})") from None
+            raise _not_a_table(f"{file.origin}, line {line}", f"this is not valid JSON ({error.msg})") from None
         except RecursionError:
-            raise _not_a_table(f"{file.path}, line {line}", f"nesting passes the limit of {MAX_DEPTH} levels") from None
+            raise _not_a_table(
+                f"{file.origin}, line {line}", f"nesting passes the limit of {MAX_DEPTH} levels"
+            ) from None
         except (ValueError, ArithmeticError) as error:
-            raise _not_a_table(f"{file.path}, from line {line}", error) from None
+            raise _not_a_table(f"{file.origin}, from line {line}", error) from None
         values.append((line, value))
     return values
 
@@ -140,7 +142,7 @@ def _decode(file: File, block: Block) -> list[tuple[int, Any]]:
 def _rows(file: File, values: list[tuple[int, Any]], unit: str = "line") -> Rows:
     for number, value in values:
         if type(value) is not dict:
-            raise _not_a_table(f"{file.path}, {unit} {number}", "this is not a JSON object, so it cannot be a row")
+            raise _not_a_table(f"{file.origin}, {unit} {number}", "this is not a JSON object, so it cannot be a row")
     return [value for _, value in values]
 
 
@@ -148,7 +150,7 @@ def _document_rows(file: File, options: ReadOptions) -> Rows:
     """The rows of a .json file, which is parsed whole."""
     if _is_too_large(file, options):
         raise BarcaError(
-            f"{file.path} is larger than the limit of {MAX_DOCUMENT:,} bytes for one JSON document. Deliver it as "
+            f"{file.origin} is larger than the limit of {MAX_DOCUMENT:,} bytes for one JSON document. Deliver it as "
             f"JSON Lines, which has no such limit; if it already is, set {setting(format='jsonl')}."
         )
     data = bytearray()
@@ -182,6 +184,6 @@ def _unwrap(file: File, document: dict[str, Any], records: str | None) -> list[A
         return [document]
     choice = f"Name the key that holds the rows, as in {setting(records=lists[0])}" if lists else "Deliver such a list"
     raise BarcaError(
-        f"{file.path} holds one JSON object, not a list with an object for each row. {choice}, "
+        f"{file.origin} holds one JSON object, not a list with an object for each row. {choice}, "
         f"read it as one row with {setting(format='jsonl')}, or annotate the parameter with `File`."
     )

@@ -118,7 +118,7 @@ def _choose_delimiter(file: File, splits: dict[str, list[_Row]], default: str) -
             best.remove(",")  # They are decimal commas.
     if len(best) > 1 and not (default == "\t" and default in best):
         raise BarcaError(
-            f"{file.path}, line {usual[best[0]][0].line}: the delimiter could be {best[0]!r} or {best[1]!r}. "
+            f"{file.origin}, line {usual[best[0]][0].line}: the delimiter could be {best[0]!r} or {best[1]!r}. "
             f"Say which, as in {setting(delimiter=best[0])}."
         )
     return best[0] if len(best) == 1 else default
@@ -144,13 +144,13 @@ def _from_header(file: File, rows: list[_Row]) -> list[_Row]:
     used = set().union(*(row.filled for row in usual)) - {0}  # A first column may be an index with no name.
     top = next((index for index, row in enumerate(rows) if row.filled >= used), 0)
     if top and _is_title(rows[:top], rows[top], rows[top + 1 :]):
-        log.info("%s: the header is on line %d. The lines above it are taken as a title.", file.path, rows[top].line)
+        log.info("%s: the header is on line %d. The lines above it are taken as a title.", file.origin, rows[top].line)
         rows = rows[top:]
     header, *below = rows
     over_figures = _over_figures(header, below)
     if over_figures and all(map(_is_value, over_figures)) and not all(map(_YEAR.fullmatch, over_figures)):
         raise BarcaError(
-            f"{file.path}, line {header.line}: the first row looks like data, not like a header. If the file has no "
+            f"{file.origin}, line {header.line}: the first row looks like data, not like a header. If the file has no "
             f"header, name its columns: {setting(columns=['a', 'b'])}. "
             f"If this is the header, say so: {setting(skip_rows=header.line - 1)}."
         )
@@ -158,7 +158,7 @@ def _from_header(file: File, rows: list[_Row]) -> list[_Row]:
         is_second_header = row.line > rows[index].next_line and len(row.filled) >= len(header.filled) > 1
         if is_second_header and not any(map(_is_value, row.cells)) and _over_figures(row, below[index + 1 :]):
             raise BarcaError(
-                f"{file.path}: the header could be on line {header.line} or on line {row.line}. "
+                f"{file.origin}: the header could be on line {header.line} or on line {row.line}. "
                 f"Say which: {setting(skip_rows=header.line - 1)} or {setting(skip_rows=row.line - 1)}."
             )
     return rows
@@ -181,14 +181,14 @@ def _names(file: File, header: _Row, below: list[_Row]) -> list[str]:
     names += [""] * (len(_usual(below)[0].cells) - len(names) if below else 0)
     if len(names) > MAX_COLUMNS:
         raise BarcaError(
-            f"{file.path}, line {header.line}: {len(names):,} columns are more than the limit of {MAX_COLUMNS:,}. "
+            f"{file.origin}, line {header.line}: {len(names):,} columns are more than the limit of {MAX_COLUMNS:,}. "
             "Annotate the parameter with `File` to read it yourself."
         )
     # DuckDB cannot tell `id` from `ID`, and every reader must get the same table.
     counts = Counter(name.lower() for name in names if name)
     if repeated := [name for name in names if counts[name.lower()] > 1]:
         raise BarcaError(
-            f"{file.path}, line {header.line}: the header has the name {repeated[0]!r} more than once. "
+            f"{file.origin}, line {header.line}: the header has the name {repeated[0]!r} more than once. "
             f"Replace it with names of your own: {setting(skip_rows=header.next_line - 1, columns=['a', 'b'])}."
         )
     return names

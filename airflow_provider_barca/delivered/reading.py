@@ -59,7 +59,7 @@ def read_delivered(
         except BarcaError as error:
             message = str(error)
             for file, spool in zip(files, spools, strict=True):
-                message = message.replace(str(spool), file.path)
+                message = message.replace(str(spool), file.origin)
             error.args = (message,)
             raise
         if reader.is_lazy:
@@ -75,8 +75,8 @@ def _require_format(file: File, options: ReadOptions) -> str:
     if format := options.format or _format_of(file.name):
         return format
     raise BarcaError(
-        f"{file.path} is not named like a table ({', '.join(_FORMATS)}, or one of them and .gz). If it is one, say so, "
-        f"as in {setting(format='csv')}. Otherwise annotate the parameter with `File`."
+        f"{file.origin} is not named like a table ({', '.join(_FORMATS)}, or one of them and .gz). If it is one, say "
+        f"so, as in {setting(format='csv')}. Otherwise annotate the parameter with `File`."
     )
 
 

@@ -60,7 +60,7 @@ class Records:
                 break
         if rest:
             raise BarcaError(
-                f"{self.file.path}, line {line}: a quoted value is not closed, or has more text after its closing "
+                f"{self.file.origin}, line {line}: a quoted value is not closed, or has more text after its closing "
                 f"quote, or runs past the limit of {stream.MAX_LINE:,} bytes for a row. Correct the file: a quote "
                 f"inside a quoted value is written twice. If its quotes are ordinary text, set {setting(quote='')}."
             )
@@ -80,7 +80,7 @@ class Records:
         line = held.line + kept.count(b"\n")
         if footer is None and line > self.layout.first_line and _TOTALS.fullmatch(last[0]):
             raise BarcaError(
-                f"{self.file.path}, line {line}: the last row looks like totals, which would be counted twice. "
+                f"{self.file.origin}, line {line}: the last row looks like totals, which would be counted twice. "
                 f"Leave it out with {setting(skip_footer=1)}, or keep it with {setting(skip_footer=0)}."
             )
         yield Block(held.line, kept[1:] + b"\n") if footer else held
@@ -145,7 +145,7 @@ class Records:
 
     def ragged_error(self, line: int, problem: str, remedy: str) -> BarcaError:
         return BarcaError(
-            f"{self.file.path}, line {line}: {problem}, going by the delimiter {self.layout.delimiter!r}. "
+            f"{self.file.origin}, line {line}: {problem}, going by the delimiter {self.layout.delimiter!r}. "
             f"Correct the file, or {remedy}. If the header or the delimiter was misjudged, set `skip_rows` "
             "(the lines above the header), `columns` (the names) or `delimiter` there."
         )

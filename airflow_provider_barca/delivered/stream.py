@@ -40,7 +40,7 @@ class _Decompressed(gzip.GzipFile):
 
     def __init__(self, stream: Any, file: File, options: ReadOptions) -> None:
         super().__init__(fileobj=stream, mode="rb")
-        self.path = file.path
+        self.path = file.origin
         self.limit = options.max_bytes or max(ALWAYS_DECOMPRESSED, MAX_COMPRESSION * file.size_bytes)
 
     def readinto(self, buffer: Any) -> int:
@@ -62,7 +62,7 @@ def open_bytes(file: File, options: ReadOptions) -> Iterator[io.BufferedReader]:
     try:
         opened: Any = file.source.open()
     except FileNotFoundError:
-        raise MissingObjectError(f"{file.path} no longer exists. Deliver it again.") from None
+        raise MissingObjectError(f"{file.origin} no longer exists. Deliver it again.") from None
     with io.BufferedReader(opened, BLOCK) as stream:
         is_gzip = stream.peek(2).startswith(b"\x1f\x8b")
         yield io.BufferedReader(_Decompressed(stream, file, options), BLOCK) if is_gzip else stream
@@ -86,7 +86,7 @@ def read_blocks(file: File, options: ReadOptions, max_line: int | None = None) -
                 if len(text) - last_line - text.endswith("\n") > max_line:
                     line += text.count("\n", 0, last_line)
                     raise BarcaError(
-                        f"{file.path}, line {line}: the line is longer than the limit of {max_line:,} characters. "
+                        f"{file.origin}, line {line}: the line is longer than the limit of {max_line:,} characters. "
                         "If the file is not a table, annotate the parameter with `File`."
                     )
                 data = (text if text.endswith("\n") else text + "\n").encode()
@@ -96,7 +96,7 @@ def read_blocks(file: File, options: ReadOptions, max_line: int | None = None) -
             is_exact = isinstance(error, UnicodeEncodeError)
             where = line + text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else line
             raise BarcaError(
-                f"{file.path}, line {where}{'' if is_exact else ' or later'}: the bytes are not {encoding} text. "
+                f"{file.origin}, line {where}{'' if is_exact else ' or later'}: the bytes are not {encoding} text. "
                 f"Name the file's encoding, such as {setting(encoding='cp1252')} for Windows in Western Europe "
                 "and the Americas, or save it as CSV in UTF-8."
             ) from None
@@ -104,5 +104,5 @@ def read_blocks(file: File, options: ReadOptions, max_line: int | None = None) -
 
 def empty_file_error(file: File) -> BarcaError:
     return BarcaError(
-        f"{file.path} is empty, so it is not a table. Deliver it again, or annotate the parameter with `File`."
+        f"{file.origin} is empty, so it is not a table. Deliver it again, or annotate the parameter with `File`."
     )

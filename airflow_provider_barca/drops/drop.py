@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from airflow.sdk import Asset
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.inputs import Input
-from airflow_provider_barca.datasets.origins import listed
+from airflow_provider_barca.datasets.inputs import Input, Taken
 from airflow_provider_barca.datasets.run import Run, check_dimension_names
 from airflow_provider_barca.delivered import check_read_options
-from airflow_provider_barca.drops import taking
+from airflow_provider_barca.drops.taking import Taking
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.option_types import check_type
+from airflow_provider_barca.store.directory import DROP_PREFIX
 from airflow_provider_barca.triggers.watchers import BarcaDropTrigger
-from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name, scheduled_assets
+from airflow_provider_barca.watchers.asset import WatchedAsset, checked_name
 from airflow_provider_barca.watchers.claims import newest_of_each_subject
 from airflow_provider_barca.watching.patterns import Pattern
 from airflow_provider_barca.watching.timing import DEFAULT_SETTLE, interval_for, seconds
 from airflow_provider_barca.watching.watch import check_marker
-
-PREFIX = "drop:"
 
 
 class FileDrop(WatchedAsset, Input):
@@ -64,7 +61,7 @@ class FileDrop(WatchedAsset, Input):
         check_read_options(read_options)
         default_settle = 0 if path.startswith("s3://") else DEFAULT_SETTLE
         super().__init__(
-            PREFIX + checked_name(name),
+            DROP_PREFIX + checked_name(name),
             BarcaDropTrigger,
             path=path,
             poke_interval=seconds("poke_interval", interval_for(path) if poke_interval is None else poke_interval),
@@ -78,17 +75,23 @@ class FileDrop(WatchedAsset, Input):
     def asset(self) -> Asset:
         return self
 
-    def take(self, run: Run) -> Batch:
-        if events := [event for event in newest_of_each_subject(run) if event.asset == self.name]:
-            return taking.announced_files(events, run, self.definition["read_options"])
-        started_by = {event.asset for event in run.events}
-        if started_by and self.name not in started_by and self in scheduled_assets(run.context["dag"]):
-            raise AirflowSkipException(f"{' and '.join(sorted(started_by))} started this run, not {self.name}.")
-        return taking.newest_file(self.name.removeprefix(PREFIX), self.definition, run)
+    @property
+    def is_per_file(self) -> bool:
+        return Pattern.parse(self.definition["path"]).is_per_file
 
-    def origins_of(self, taken: Batch, run: Run) -> dict[str, str]:
-        # The path within the drop, so that files may follow their folder to another place.
-        return {} if run.is_test else {self.name: listed([file.key for file in taken])}
+    def take(self, run: Run) -> Taken:
+        taking = Taking(self.name, self.definition, run)
+        if events := [event for event in newest_of_each_subject(run) if event.asset == self.name]:
+            return taking.announced(events)
+        if self.name in run.awaited and not run.is_test:
+            return taking.of_whole_day()
+        started_by = {event.asset for event in run.events}
+        if started_by and self.name not in started_by and self.name in run.scheduled_on:
+            raise AirflowSkipException(f"{' and '.join(sorted(started_by))} started this run, not {self.name}.")
+        return taking.newest()
+
+    def dimensions_asked(self, run: Run) -> Collection[str]:
+        return Pattern.parse(self.definition["path"]).dimensions
 
     def __repr__(self) -> str:
-        return f"FileDrop({self.definition['path']!r}, name={self.name.removeprefix(PREFIX)!r})"
+        return f"FileDrop({self.definition['path']!r}, name={self.name.removeprefix(DROP_PREFIX)!r})"

@@ -11,8 +11,8 @@ from airflow.models.dagrun import DagRun
 from sqlalchemy import select
 
 from airflow_provider_barca.datasets.consumers import database, given_to, scheduled_on
-from airflow_provider_barca.drops.drop import PREFIX
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.store.directory import DROP_PREFIX
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers.claims import Claim, claims_folder, first_number
@@ -26,10 +26,10 @@ class Sighting:
     asset: str
     entry: Entry
     is_current: bool = False
-    """Whether it is the newest version of its file. Only that one can still be read."""
+    """Whether it is the newest version of its file."""
 
     repeats: list[str] = field(default_factory=list)
-    """The ids under which it was announced again."""
+    """The ids under which format 1 announced it again."""
 
     @property
     def path(self) -> str:
@@ -63,7 +63,7 @@ class History:
     """`name` is the drop's, with or without `drop:`."""
 
     def __init__(self, name: str) -> None:
-        self.asset = PREFIX + name.removeprefix(PREFIX)
+        self.asset = DROP_PREFIX + name.removeprefix(DROP_PREFIX)
         self._ledger = Ledger(open_store().objects, self.asset)
 
     def exists(self) -> bool:
@@ -80,7 +80,11 @@ class History:
                 by_number[first_number(entry.id)].repeats.append(entry.id)
         if not by_number and not self.exists():
             raise self._unknown()
-        for newest in {each.path: each for each in by_number.values() if each.entry.payload}.values():
+        versions = [(each.entry.payload["file"]["key"], each) for each in by_number.values() if each.entry.payload]
+        # By path too: a file keeps its key when its folder moves, and its path when only the pattern is edited.
+        for newest in {
+            each.path: each for each in sorted(dict(versions).values(), key=lambda e: e.entry.number)
+        }.values():
             newest.is_current = True
         return list(by_number.values())
 
@@ -135,7 +139,7 @@ class History:
         folders = (folder.rpartition("-")[0] for folder in self._ledger.objects.folders(LEDGERS))
         known = [folder.removeprefix("drop_") for folder in folders if folder.startswith("drop_")]
         return BarcaError(
-            f"No FileDrop named {self.asset.removeprefix(PREFIX)!r} has been watched yet"
+            f"No FileDrop named {self.asset.removeprefix(DROP_PREFIX)!r} has been watched yet"
             + (f"; those that have are {', '.join(known)}. " if known else ". ")
             + "A drop is watched once a triggerer runs, and a Dag that is scheduled on it is unpaused and parsed again."
         )

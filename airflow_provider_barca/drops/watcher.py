@@ -1,4 +1,4 @@
-"""`DropWatcher`: tells new bytes from old ones, and writes each version of each file in the ledger."""
+"""`DropWatcher`: copies each new version of each file to the store, and writes it in the ledger."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ import logging
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from airflow_provider_barca.drops.arrivals import Arrivals, News
-from airflow_provider_barca.drops.versions import HANDED_BACK, HandedBack, digest_if_still, payload_of
+from airflow_provider_barca.drops.copies import Copies, FileChangedError, FileVersion, read_still
+from airflow_provider_barca.drops.keys import Keys, printable
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.objects import ObjectInfo
-from airflow_provider_barca.store.partitions import make_partition
-from airflow_provider_barca.watchers.claims import first_number
+from airflow_provider_barca.store.partitions import FILE, make_partition
+from airflow_provider_barca.stores import open_catalog
 from airflow_provider_barca.watchers.ledger import PAGE_ENTRIES, Entry
 from airflow_provider_barca.watchers.watcher import Watcher, in_thread
 from airflow_provider_barca.watching.patterns import Pattern
@@ -28,13 +30,18 @@ log = logging.getLogger(__name__)
 _LARGE_BYTES = 16 << 20
 _REQUESTS_AT_ONCE = 8
 _INTERVALS_BEFORE_REREADING = 10
-_INTERVALS_BETWEEN_REPEATS = 3
 
 
 class _Version(msgspec.Struct, gc=False):  # One for each file: the garbage collector would stall the event loop.
-    number: int
     digest: str
     stamp: str
+    came_at: float = 0
+    """That of its copy, if it has one."""
+
+
+class _Reading(NamedTuple):
+    digest: str
+    copy: Artifact | None = None
 
 
 @dataclass
@@ -44,12 +51,24 @@ class _Start:
 
 
 class DropWatcher(Watcher):
+    """`ledger` names a ledger of its own, for a watcher that only keeps the drop's copies for `when_complete`."""
+
     def __init__(
-        self, asset: str, *, path: str, poke_interval: float, settle: float, marker: str | None, existing: str, **_: Any
+        self,
+        asset: str,
+        *,
+        path: str,
+        poke_interval: float,
+        settle: float,
+        marker: str | None,
+        existing: str,
+        ledger: str | None = None,
+        **_: Any,
     ) -> None:
-        super().__init__(asset)
+        super().__init__(ledger or asset)
         self._pattern, self._interval, self._ignores = Pattern.parse(path), poke_interval, existing == "ignore"
-        self._objects = open_objects(self._pattern.root)
+        self._objects, self._keys = open_objects(self._pattern.root), Keys(self._pattern)
+        self._copies = Copies(open_catalog(asset), self._pattern)
         self._arrivals = Arrivals(self._pattern, settle=settle, marker=marker, in_ledger=self._is_known)
         self._newest: dict[str, _Version] = {}
         self._reasons: dict[str, str] = {}
@@ -62,18 +81,18 @@ class DropWatcher(Watcher):
         }
 
     def recall(self, entry: Entry) -> None:
-        path = entry.subject
-        self._reasons.pop(path, None)
-        if entry.payload and "only_dag" not in entry.payload:
-            self._newest[path] = _Version(entry.number, entry.state, entry.stamp)
-        elif entry.stamp:  # The same bytes, written again.
-            self._newest[path].stamp = entry.stamp
-        elif entry.passed_over:
-            self._reasons[path] = entry.passed_over
+        self._reasons.pop(entry.subject, None)
+        key = self._keys.of(entry)
+        if entry.payload and "only_dag" not in entry.payload:  # Format 1 announced some versions again, to one Dag.
+            self._newest[key] = _Version(entry.state, entry.stamp, entry.payload.get("came_at", 0))
+        elif entry.stamp and key in self._newest:  # The same bytes, written again.
+            self._newest[key].stamp = entry.stamp
+        elif entry.passed_over and not entry.stamp:
+            self._reasons[entry.subject] = entry.passed_over
 
     def duties(self) -> list[Coroutine[Any, Any, None]]:
         readers = [self._read(lane, 1 if name == "large" else PAGE_ENTRIES) for name, lane in self._lanes.items()]
-        return [self._follow(), *readers, self._repeat_handed_back()]
+        return [self._follow(), *readers]
 
     async def _follow(self) -> None:
         start = await in_thread(self.ledger.load, "start", _Start)
@@ -103,42 +122,62 @@ class DropWatcher(Watcher):
         while True:
             files = [await lane.get()]
             files += [lane.get_nowait() for _ in range(min(lane.qsize(), at_once - 1))]
-            digests = await in_thread(self._digests, files)
+            readings = await in_thread(self._read_all, files)
             async with self._judging:  # A file may be in two lanes, and each verdict rests on the one before.
-                entries = [self._judge(info, digest) for info, digest in zip(files, digests, strict=True)]
+                entries = [self._judge(info, reading) for info, reading in zip(files, readings, strict=True)]
                 await self.record([entry for entry in entries if entry])
 
-    def _digests(self, files: list[ObjectInfo]) -> list[str | Exception | None]:
-        def digest(info: ObjectInfo) -> str | Exception | None:
-            if self._is_ignored(info) and not self._objects.is_local:
-                return ""  # Its ETag will tell a touch from a change, so an archive need not be downloaded.
+    def _read_all(self, files: list[ObjectInfo]) -> list[_Reading | Exception]:
+        def read(info: ObjectInfo) -> _Reading | Exception:
             try:
-                return digest_if_still(self._objects, info)
+                return self._read_one(info)
             except (BarcaError, OSError) as error:
                 return error
 
-        if self._objects.is_local:
-            return list(map(digest, files))
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(digest, files))
+            return list(pool.map(read, files))
 
-    def _judge(self, info: ObjectInfo, digest: str | Exception | None) -> Entry | None:
+    def _read_one(self, info: ObjectInfo) -> _Reading:
+        root, newest = self._pattern.root, self._newest.get(info.key)
+        if self._why_unfit(info) or (self._is_ignored(info) and not self._objects.is_local):
+            return _Reading("")  # An ETag will tell a touch from a change, so an archive need not be downloaded.
+        if self._is_ignored(info) and not newest:
+            return _Reading(read_still(root, info))
+        # A touch, or a move of the folder, must not copy a file that was ignored or came before copies were kept.
+        if newest and not newest.came_at and read_still(root, info) == newest.digest:
+            return _Reading(newest.digest)
+        return _Reading((copy := self._copies.keep(root, info)).details["digest"], copy)
+
+    def _judge(self, info: ObjectInfo, reading: _Reading | Exception) -> Entry | None:
         if self._wanted.get(info.key) is not info:
             return None  # It has changed again, and that will be read in its turn.
-        if digest is None or isinstance(digest, Exception):
-            return self._read_again_later(info, digest)
+        if isinstance(reading, Exception):
+            return self._read_again_later(info, None if isinstance(reading, FileChangedError) else reading)
         del self._wanted[info.key]
-        path = self._path(info.key)
-        if (newest := self._newest.get(path)) and newest.digest == digest:
+        if unfit := self._why_unfit(info):
+            return next(iter(self._new_reasons([(info.key, f"cannot be taken. {unfit}")])), None)
+        (digest, copy), path, newest = reading, self._path(info.key), self._newest.get(info.key)
+        came_at = copy.came_at.timestamp() if copy else 0
+        # With the same bytes in a later copy, a manual run has read a version in between, which this must replace.
+        if newest and newest.digest == digest and came_at in (0, newest.came_at):
             return None if self._is_known(info) else Entry(path, digest, info.version, passed_over="the same bytes")
-        try:
-            if path != self._objects.locate(info.key):
-                raise BarcaError("Its name is not UTF-8. Rename it.")
-            partition = make_partition(self._pattern.match(info.key) or {})
-        except BarcaError as error:
-            return next(iter(self._new_reasons([(info.key, f"cannot be taken. {error}")])), None)
+        reference = copy.reference() if copy else None
+        file = FileVersion(self._pattern.root, info.key, info.size, info.version, digest, reference)
+        payload = {"partition": self._partition_of(info), "file": vars(file), "is_per_file": self._pattern.is_per_file}
         passed_over = 'it was there already, and existing="ignore"' if self._is_ignored(info) and not newest else None
-        return Entry(path, digest, info.version, payload_of(self._pattern.root, info, digest, partition), passed_over)
+        return Entry(path, digest, info.version, payload | {"came_at": came_at}, passed_over)
+
+    def _partition_of(self, info: ObjectInfo) -> dict[str, Any]:
+        return make_partition({FILE: info.key} if self._pattern.is_per_file else self._pattern.match(info.key) or {})
+
+    def _why_unfit(self, info: ObjectInfo) -> str | None:
+        if printable(info.key) != info.key:
+            return "Its name is not UTF-8. Rename it."
+        try:
+            self._partition_of(info)
+        except BarcaError as error:
+            return str(error)
+        return None
 
     def _read_again_later(self, info: ObjectInfo, fault: Exception | None) -> Entry | None:
         """For a file that changed meanwhile too: if an S3 object changes back at once, no listing shows it."""
@@ -154,30 +193,8 @@ class DropWatcher(Watcher):
             else:
                 del self._wanted[info.key]
 
-    async def _repeat_handed_back(self) -> None:
-        """A step that was skipped because its file was being written hands it back, in case the same bytes result."""
-        while True:
-            await asyncio.sleep(self._interval * _INTERVALS_BETWEEN_REPEATS)
-            entries, done = await in_thread(self._judge_handed_back)
-            await self.record(entries)
-            if done:
-                await in_thread(self.ledger.objects.delete, done)
-
-    def _judge_handed_back(self) -> tuple[list[Entry], list[str]]:
-        entries, done = [], []
-        names = self.ledger.names(HANDED_BACK)
-        for name, handed_back in zip(names, self.ledger.load_many(names, HandedBack), strict=True):
-            newest = self._newest.get(handed_back.subject)
-            if newest and newest.number == first_number(handed_back.id):
-                info = open_objects(handed_back.file.root).stat(handed_back.file.key)
-                if not (info and info.version == newest.stamp):
-                    continue  # What it has become is not known yet.
-                entries.append(Entry(handed_back.subject, payload=handed_back.payload, id=handed_back.id))
-            done.append(self.ledger.key(name))
-        return entries, done
-
     def _new_reasons(self, reasons: Iterable[tuple[str, str]]) -> list[Entry]:
-        entries = [Entry(self._path(key), passed_over=_printable(reason)) for key, reason in reasons]
+        entries = [Entry(self._path(key), passed_over=printable(reason)) for key, reason in reasons]
         entries = [entry for entry in entries if self._reasons.get(entry.subject) != entry.passed_over]
         for entry in entries[:10]:
             log.warning("%s passes over %s: %s", self.ledger.asset, entry.subject, entry.passed_over)
@@ -187,15 +204,11 @@ class DropWatcher(Watcher):
         return self._lanes["ignored" if self._is_ignored(info) else "large" if info.size > _LARGE_BYTES else "small"]
 
     def _is_known(self, info: ObjectInfo) -> bool:
-        newest = self._newest.get(self._path(info.key))
+        newest = self._newest.get(info.key)
         return newest is not None and newest.stamp == info.version
 
     def _is_ignored(self, info: ObjectInfo) -> bool:
         return self._ignored.get(self._path(info.key)) == info.version
 
     def _path(self, key: str) -> str:
-        return _printable(self._objects.locate(key))
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+        return printable(self._objects.locate(key))

@@ -17,13 +17,18 @@ class File:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.source: Source = LocalSource(path)
         self.name = PurePosixPath(self.source.location).name
+        self.origin = self.source.location
+        """Where it was delivered. For a drop's file, `path` is a copy."""
         self._size_bytes: int | None = None
         self._version: str | None = None
 
     @classmethod
-    def from_source(cls, source: Source, *, size_bytes: int, version: str, name: str | None = None) -> File:
+    def from_source(
+        cls, source: Source, *, size_bytes: int, version: str, name: str | None = None, origin: str | None = None
+    ) -> File:
         file = cls(source.location)
         file.source, file.name, file._size_bytes, file._version = source, name or file.name, size_bytes, version
+        file.origin = origin or source.location
         return file
 
     @property
@@ -46,7 +51,7 @@ class File:
     def open(self, mode: str = "rb", encoding: str = "utf-8-sig") -> IO[Any]:
         """Open for reading: bytes with mode "rb", text with "r"."""
         if mode not in ("rb", "r", "rt"):
-            raise BarcaError(f"{self.path} opens for reading only, with mode 'rb' or 'r', not {mode!r}.")
+            raise BarcaError(f"{self.origin} opens for reading only, with mode 'rb' or 'r', not {mode!r}.")
         stream = self.source.open()
         return stream if mode == "rb" else io.TextIOWrapper(stream, encoding=encoding)
 
@@ -59,4 +64,4 @@ class File:
             return stream.read()
 
     def __repr__(self) -> str:
-        return f"File({self.path!r})"
+        return f"File({self.origin!r})"

@@ -73,8 +73,8 @@ class BarcaDatasetSensor(BarcaSensor):
         with suppress(BarcaError):
             if not (newest := catalog.newest()):
                 return str(catalog.directory.unknown(catalog.dataset))
-            which = f"for {partition_id(its[-1])}" if (its := newest[0].stands_for) else "not partitioned"
-            return f"Its newest result is {which}, and was stored at {newest[0].stored_at:%Y-%m-%d %H:%M:%S} UTC."
+            which = f"for {partition_id(its[-1])}" if (its := newest.stands_for) else "not partitioned"
+            return f"Its newest result is {which}, and was stored at {newest.stored_at:%Y-%m-%d %H:%M:%S} UTC."
         return ""
 
     def make_trigger(self, **timing: Any) -> BarcaDatasetTrigger:

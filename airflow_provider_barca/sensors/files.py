@@ -161,7 +161,7 @@ class BarcaPartitionSensor(_ListingSensor):
             store = open_store()
         except BarcaError:
             return found  # With no store, no sink has written here.
-        return Batch(with_key_types(found, Ledger(store.objects, AirflowOutcomes())))
+        return Batch(with_key_types(found, Ledger(store, AirflowOutcomes())))
 
     def awaited(self) -> dict[str, Any]:
         return super().awaited() | {"partition": partition_values(self.partition)}

@@ -6,21 +6,23 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_barca.datasets.origins import fragments
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.sinks.declaration import Sink
-from airflow_provider_barca.sinks.hive import write_dataset
+from airflow_provider_barca.sinks.destination import Destination
+from airflow_provider_barca.sinks.hive import empty_partition, write_dataset
 from airflow_provider_barca.sinks.ledger import Ledger, Writer
 from airflow_provider_barca.sinks.paths import render_path
 from airflow_provider_barca.sinks.single import write_file
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
+from airflow_provider_barca.stores import open_store
 
 if TYPE_CHECKING:
     from airflow_provider_barca.datasets.run import Run
@@ -36,7 +38,7 @@ def export_all(
     scratch = tempfile.mkdtemp(prefix="barca-sinks-") if run.is_test else None
     if scratch:
         log.info("This is a test, so its sinks go to the scratch folder %s", scratch)
-    ledger = Ledger(open_objects(f"{scratch}/.ledger") if scratch else run.store.objects, AirflowOutcomes())
+    ledger = Ledger(open_store(f"{scratch}/.ledger") if scratch else run.store, AirflowOutcomes())
     failures: list[tuple[Sink, Exception]] = []
     for sink in sinks:
         try:
@@ -56,9 +58,9 @@ def export_all(
 
 
 def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger) -> None:
-    content = short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
-    producer = artifact.producer
-    writer = Writer(artifact.dataset or "", producer, artifact.stored_at, producer.clears, content, fragments(artifact))
+    writer = Writer.of(
+        artifact, short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
+    )
     with tempfile.TemporaryDirectory(prefix="barca-") as staging:
         try:
             (write_dataset if sink.is_hive else write_file)(sink, url, artifact, writer, ledger, Path(staging))
@@ -68,6 +70,27 @@ def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger) -> None:
             ) from error
         except OSError as error:
             raise BarcaError(f"{error}. Check that folder, its permissions and its free space.") from error
+
+
+def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, Any], run: Run) -> None:
+    """A result with no parts empties its partition of each Hive dataset, and removes a file that held its partition."""
+    environment = run.context["dag"].get_template_env(force_sandboxed=True)
+    ledger, writer = Ledger(run.store, AirflowOutcomes()), Writer.of(result, result.content_digest)
+    for sink in sinks:
+        try:
+            url = render_path(sink.path, names, environment)
+        except BarcaError:
+            continue  # Its path needs the arguments of a map index, so it is no target of this result.
+        if sink.is_hive:
+            empty_partition(sink, url, result, writer, ledger)
+            continue
+        folder, slash, name = url.rpartition("/")
+        with ledger.hold(destination := Destination(folder + slash or "."), name) as written:
+            earlier = written.writers.values()
+            is_ours = [(each.dataset, each.partition) for each in earlier] == [(result.dataset, result.partition)]
+            if is_ours and not ledger.yields_to(earlier, writer, destination.objects.locate(name)):
+                destination.remove([name])
+                ledger.write(destination.identity(name), replace(written, files={}, writers={"": writer}, content=""))
 
 
 def _inside(scratch: str, url: str) -> str:

@@ -1,10 +1,10 @@
-"""A sink that is a Hive dataset. A result replaces the folder, or *scope*, of each partition that it stands for."""
+"""A sink that is a Hive dataset. A result replaces the folder, or *scope*, of its partition."""
 
 from __future__ import annotations
 
-from functools import cache
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from airflow_provider_barca.errors import BarcaError
@@ -13,7 +13,6 @@ from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.keys import level
 from airflow_provider_barca.sinks.ledger import Layout, Ledger, Writer
 from airflow_provider_barca.sinks.scope import ScopeWrite, refuse_strangers
-from airflow_provider_barca.store import merged
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import value_text
 
@@ -22,30 +21,36 @@ if TYPE_CHECKING:
 
 
 def write_dataset(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger: Ledger, staging: Path) -> None:
-    dimensions = tuple(artifact.dimensions if artifact.covers else artifact.partition)
-    if any(len(each) < len(dimensions) for each in artifact.covers):
-        raise merged.refusal(artifact, "Those do not all have the same dimensions, as a Hive dataset's folders must")
+    dimensions = tuple(artifact.partition)
     columns = tuple(name for name in sink.partition_by if name not in dimensions)
     layout = Layout(dimensions, columns, HIVE_FORMATS.get(sink.serializer or artifact.format, "parquet"))
-    scopes = {
-        "".join(level(name, value_text(partition[name])) for name in dimensions): partition
-        for partition in artifact.stands_for or [{}]
-    }
+    destination, scope = Destination(url), _scope_of(artifact, layout)
 
-    @cache
     def stage() -> Staged:
         from airflow_provider_barca.sinks.staging import make_files  # An export that is up to date needs no pyarrow.
 
-        return make_files(artifact, scopes, layout, sink, staging)
+        return make_files(artifact, scope, layout, sink, staging)
 
-    destination = Destination(url)
-    for position, scope in enumerate(scopes):
-        with ledger.hold(destination, scope) as written:
-            if position == 0:
-                _check_layout(sink, destination, layout, ledger)
-            ScopeWrite(sink, destination, layout, scope, writer, ledger).run(written, stage)
+    with ledger.hold(destination, scope) as written:
+        _check_layout(sink, destination, layout, ledger)
+        ScopeWrite(sink, destination, layout, scope, writer, ledger).run(written, stage)
     if not ledger.read(place := destination.identity(""), Layout):  # `gc` found the folder empty just before.
         ledger.write(place, layout)
+
+
+def empty_partition(sink: Sink, url: str, result: Artifact, writer: Writer, ledger: Ledger) -> None:
+    from airflow_provider_barca.sinks.staging import Staged
+
+    layout = ledger.read((destination := Destination(url)).identity(""), Layout)
+    if layout and set(layout.dimensions) == result.partition.keys():
+        scope = _scope_of(result, layout)
+        with ledger.hold(destination, scope) as written, TemporaryDirectory(prefix="barca-") as staging:
+            nothing = Staged(Path(staging), written.key_types, {scope: {}})
+            ScopeWrite(sink, destination, layout, scope, writer, ledger).run(written, lambda: nothing)
+
+
+def _scope_of(result: Artifact, layout: Layout) -> str:
+    return "".join(level(name, value_text(result.partition[name])) for name in layout.dimensions)
 
 
 def _check_layout(sink: Sink, destination: Destination, layout: Layout, ledger: Ledger) -> None:

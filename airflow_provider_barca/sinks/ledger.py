@@ -8,15 +8,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from airflow_provider_barca.datasets.origins import Origins, describe, first_lost
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.turns import turn
-from airflow_provider_barca.store.artifact import Moment, Producer
-from airflow_provider_barca.store.catalog import Outcomes
+from airflow_provider_barca.store.artifact import Artifact, Producer
+from airflow_provider_barca.store.catalog import Catalog, Outcomes
+from airflow_provider_barca.store.entries import Entry
+from airflow_provider_barca.store.lineage import Source, first_lost
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.store.objects import Objects
+from airflow_provider_barca.store.partitions import PERIODS, Partition, sort_key
+from airflow_provider_barca.store.rank import Moment
 from airflow_provider_barca.store.records import encode_record, load_record
+from airflow_provider_barca.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +39,28 @@ class Writer:
     """How often its run had been cleared."""
     content: str
     """Equal for writers that would make the same files."""
-    fragments: Origins = field(default_factory=dict)
+    partition: Partition = field(default_factory=dict)
+    entry: Entry | None = None
+    """Its place in the catalog, which is its rank. Format 1 has none."""
+    batch: list[Source] = field(default_factory=list)
+    """The files that it was made from, if the Dag's next run has others."""
 
-    def is_newer_than(self, other: Writer) -> bool:
+    @classmethod
+    def of(cls, result: Artifact, content: str) -> Writer:
+        producer = result.producer
+        # A map index has a target of its own, which need not hold all of the batch.
+        batch = [each for each in result.read_lineage().sources if each.is_batched and producer.map_index < 0]
+        described = result.dataset or "", producer, result.stored_at, producer.clears
+        return cls(*described, content, result.partition, Entry.of(result), batch)
+
+    def outranks(self, other: Writer) -> bool:
+        """Between partitions the later period does, so that a backfill leaves the latest export alone."""
+        periods = [name for name in PERIODS if name in self.partition and name in other.partition]
+        ours, theirs = ([sort_key(each.partition[name]) for name in periods] for each in (self, other))
+        if ours != theirs:
+            return ours > theirs
+        if self.entry and other.entry:
+            return self.entry < other.entry
         return (self.producer.run_after, self.stored_at) > (other.producer.run_after, other.stored_at)
 
 
@@ -71,8 +93,8 @@ class Layout:
 
 
 class Ledger:
-    def __init__(self, objects: Objects, outcomes: Outcomes) -> None:
-        self._objects, self._outcomes = objects, outcomes
+    def __init__(self, store: Store, outcomes: Outcomes) -> None:
+        self._store, self._objects, self._outcomes = store, store.objects, outcomes
 
     @contextmanager
     def hold(self, destination: Destination, key: str) -> Iterator[Written]:
@@ -91,23 +113,38 @@ class Ledger:
         self._objects.put(record_key(place, type(record)), encode_record(record))
 
     def yields_to(self, earlier: Iterable[Writer], writer: Writer, location: str) -> bool:
-        """Whether one of the earlier writers of `location` is newer. It is an error if one is of the same run."""
+        """Whether an earlier writer of `location` outranks this one. It is an error if one is of the same run."""
         for other in earlier:
             if self._collide(other, writer):
                 raise BarcaError(
                     f"{other.producer} has already written {location}, and {writer.producer} would replace that. "
                     "Give each its own target: put an argument in the path, or name one in partition_on=."
                 )
-            if lost := first_lost(other.fragments, writer.fragments):
+            if (lost := first_lost(other.batch, writer.batch)) and self._has_hold(other):
                 raise BarcaError(
-                    f"{location} was written from {describe(lost.source, other.fragments[lost.source])}, and this run "
-                    f"would replace it from {writer.fragments[lost.source]}. Give each its own target, or schedule the "
-                    "Dag on a step that takes the mapped step's whole output."
+                    f"{location} holds an earlier batch of files, such as {lost}, and this batch would replace it. "
+                    "Give each batch its own target, as with {{ run_id }} in the path, or let the Dag take one file in "
+                    "each run. To keep only the last batch, give the step partition_on=()."
                 )
-            if other.is_newer_than(writer):
-                log.info("%s is left as it is: %s wrote a newer result there.", location, other.producer)
+            if self._ranked(other).outranks(writer) and self._has_hold(other):
+                log.info("%s is left as it is: %s wrote a result that outranks this one.", location, other.producer)
                 return True
         return False
+
+    def _has_hold(self, writer: Writer) -> bool:
+        """A writer whose task did not succeed has none. The catalog remembers a success that a clear has undone."""
+        is_entered = writer.entry and self._catalog(writer).has(writer.entry)
+        return is_entered or not writer.entry or self._outcomes.succeeded(writer.producer) is not False
+
+    def _ranked(self, writer: Writer) -> Writer:
+        """Format 1 recorded no partition or rank here, but its catalog has them."""
+        for result in [] if writer.entry else self._catalog(writer).of_run(writer.producer.run_id):
+            if writer.stored_at in (part.stored_at for part in result.read_parts()):
+                return replace(writer, partition=result.partition, entry=Entry.of(result))
+        return writer
+
+    def _catalog(self, writer: Writer) -> Catalog:
+        return Catalog(self._store, writer.dataset, self._outcomes)
 
     def _collide(self, earlier: Writer, writer: Writer) -> bool:
         theirs, ours = earlier.producer, writer.producer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,15 +11,13 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import types
 
-from airflow_provider_barca.datasets.run import agreed
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
-from airflow_provider_barca.sinks import keys, tables
+from airflow_provider_barca.sinks import tables
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.ledger import Layout
 from airflow_provider_barca.sinks.splitting import write_each
-from airflow_provider_barca.store import merged
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Partition, Value, value_text
 
@@ -36,16 +34,9 @@ class Staged(NamedTuple):
     """For each scope, the files of each partition's folder."""
 
 
-def make_files(artifact: Artifact, scopes: Mapping[str, Partition], layout: Layout, sink: Sink, folder: Path) -> Staged:
-    table, shared = tables.open_table(artifact), agreed(scopes.values())
-    varied = [name for name in layout.dimensions if name not in shared]
-    if lacking := set(varied) - set(table.schema.names):
-        raise merged.refusal(artifact, f"It has no column {min(lacking)!r} by which to deal its rows to their folders")
-    key_types = _key_schema(table.schema, shared, [*layout.dimensions, *layout.columns])
-    scope_of = {_spelling(partition, varied, key_types): scope for scope, partition in scopes.items()}
-    if None in scope_of or len(scope_of) < len(scopes):
-        raise merged.refusal(artifact, f"Those cannot be told apart in the types of its columns {varied}")
-
+def make_files(artifact: Artifact, scope: str, layout: Layout, sink: Sink, folder: Path) -> Staged:
+    table = tables.open_table(artifact)
+    key_types = _key_schema(table.schema, artifact.partition, [*layout.dimensions, *layout.columns])
     kept = [position for position, name in enumerate(table.schema.names) if name not in key_types.names]
     schema, numbers = fields.select(table.schema, kept), count()
 
@@ -56,16 +47,11 @@ def make_files(artifact: Artifact, scopes: Mapping[str, Partition], layout: Layo
             tables.write(Outgoing(schema, rows), paths[-1], layout.format, sink.formulas)
         return [path for path in paths if path.stat().st_size]  # No reader takes an empty JSON Lines file.
 
-    checked = Outgoing(table.schema, (_checked(piece, shared) for piece in table.pieces))
-    files: dict[str, dict[str, list[Path]]] = {scope: {} for scope in scopes}
-    for levels, paths in write_each(checked, [*varied, *layout.columns], kept, write, folder).items():
-        below = levels.split("/", len(varied))[-1]
-        if (scope := scope_of.get(above := levels.removesuffix(below))) is None:
-            raise merged.refusal(artifact, f"It also has rows for {above[:-1]}, which is not one of those")
-        files[scope][scope + below] = paths
-    if not layout.columns:
-        files |= {scope: {scope: write([])} for scope, made in files.items() if not made}
-    return Staged(folder, fields.pack_schema(key_types), files)
+    checked = Outgoing(table.schema, (_checked(piece, artifact.partition) for piece in table.pieces))
+    files = write_each(checked, layout.columns, kept, write, folder)
+    return Staged(
+        folder, fields.pack_schema(key_types), {scope: {scope + below: each for below, each in files.items()}}
+    )
 
 
 def _key_schema(schema: pa.Schema, dimensions: Partition, names: Sequence[str]) -> pa.Schema:
@@ -84,13 +70,6 @@ def _key_schema(schema: pa.Schema, dimensions: Partition, names: Sequence[str]) 
     if names and set(schema.names) <= set(names):
         raise BarcaError("Every column would become a folder, and none be left for the files. Partition by fewer.")
     return pa.schema(found)
-
-
-def _spelling(partition: Partition, names: Sequence[str], key_types: pa.Schema) -> str | None:
-    """The folder that its rows would make. That need not be its scope: a column of numbers holds "007" as 7."""
-    cells = [_as_cell(partition[name], key_types.field(name).type) for name in names]
-    texts = [cell.cast(pa.string())[0].as_py() for cell in cells if cell is not None]
-    return "".join(map(keys.level, names, texts)) if len(texts) == len(names) else None
 
 
 def _as_cell(value: Value, kind: pa.DataType) -> pa.Array | None:

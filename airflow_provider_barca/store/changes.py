@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.entries import Entry, countdown, entries_of, partition_hash
+from airflow_provider_barca.store.entries import Entry, countdown, entries_of
 from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.partitions import Partition
+from airflow_provider_barca.store.rank import Moment
 from airflow_provider_barca.store.records import encode_record, load_records
 
 
@@ -20,12 +21,9 @@ class Change:
     partition: Partition
     digest: str
     entry: Entry
+    came_at: Moment | None = None
     covers: list[Partition] = field(default_factory=list)
-
-    def for_each_partition(self) -> list[Change]:
-        """A merged result changes all that it covers."""
-        entries = (self.entry._replace(partition=partition_hash(each)) for each in self.covers)
-        return [Change(self.dataset, each, self.digest, next(entries)) for each in self.covers] or [self]
+    """In format 1, a merged result changes all of these."""
 
 
 class Changes:
@@ -34,7 +32,14 @@ class Changes:
 
     def note(self, artifact: Artifact) -> None:
         entry = Entry.of(artifact)
-        change = Change(artifact.dataset or "", artifact.partition, artifact.digest, entry, artifact.covers)
+        change = Change(
+            artifact.dataset or "",
+            artifact.partition,
+            artifact.content_digest,
+            entry,
+            artifact.came_at,
+            artifact.covers,
+        )
         self._objects.put(self._place_of(dt.datetime.now(dt.UTC)) + entry.name, encode_record(change))
 
     def keys_since(self, moment: dt.datetime) -> list[str]:
@@ -44,7 +49,8 @@ class Changes:
         return [key for key in recent if any(entries_of([key.rpartition("_")[2]]))]
 
     def read(self, keys: Sequence[str]) -> list[Change]:
-        return [each for change in load_records(self._objects, keys, Change) for each in change.for_each_partition()]
+        changes = load_records(self._objects, keys, Change)
+        return [replace(change, partition=each) for change in changes for each in change.covers or [change.partition]]
 
     def _place_of(self, moment: dt.datetime) -> str:
         left = countdown(moment)

@@ -11,6 +11,9 @@ from airflow_provider_barca.store.entries import entries_of
 from airflow_provider_barca.store.names import readable, slug
 from airflow_provider_barca.store.store import Store
 
+DROP_PREFIX = "drop:"
+"""The catalog has the copies of a drop's files under the name of its Asset."""
+
 
 class Directory:
     """The Datasets under one root of the catalog."""
@@ -19,7 +22,7 @@ class Directory:
         self._store, self._root = store, root
 
     def names(self) -> list[str]:
-        return self._names_of(self._folders())
+        return [name for name in self._names_of(self._folders()) if not name.startswith(DROP_PREFIX)]
 
     def full_name(self, name: str) -> str:
         """The Dataset that `name` means: itself, or the only one that ends in `.<name>`."""
@@ -27,7 +30,7 @@ class Directory:
             return name
         ending = readable(f".{name}").lstrip(".")
         alike = self._names_of(folder for folder in self._folders() if _stem(folder).endswith(ending))
-        matches = [full for full in alike if full.endswith(f".{name}")]
+        matches = [full for full in alike if full.endswith(f".{name}") and not full.startswith(DROP_PREFIX)]
         if len(matches) > 1:
             raise BarcaError(f"{name!r} could be any of {', '.join(matches)}. Give the Dataset's full name.")
         if not matches:

@@ -1,11 +1,10 @@
-"""The names of the catalog's objects. They sort newest first, so a listing's first key answers most questions."""
+"""The names of the catalog's objects. They sort by rank, so a listing's first key answers most questions."""
 
 from __future__ import annotations
 
 import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
 from typing import NamedTuple
 
 from airflow_provider_barca.store.artifact import Artifact, Producer
@@ -18,19 +17,23 @@ _VALUE_BYTES, _LEVEL_DIGITS, _LEVELS = 64, 6, 6
 
 
 class Entry(NamedTuple):
-    """One artifact's place in the catalog."""
+    """One result's place in the catalog. The lesser of two entries outranks the other."""
 
-    run_after: str
-    stored_at: str
-    task_run: str
+    position: str
+    read_at: str
+    tiebreak: str
     partition: str
-    map_index: int
+    map_index: int = -1
+    """Only format 1 has entries for the parts of a result."""
 
     @classmethod
-    def of(cls, artifact: Artifact) -> Entry:
-        producer = artifact.producer
-        moments = countdown(producer.run_after), countdown(artifact.stored_at)
-        return cls(*moments, task_run_hash(producer), partition_hash(artifact.partition), producer.map_index)
+    def of(cls, result: Artifact) -> Entry:
+        assert result.rank
+        times, partition = (countdown(result.rank.position), countdown(result.rank.read_at)), result.partition
+        if result.format1:
+            return cls(*times, task_run_hash(result.producer), partition_hash(partition), result.producer.map_index)
+        # As long as a hash, so that a release which knows only format 1 reads the record, and says to upgrade.
+        return cls(*times, countdown(result.stored_at) + "0", partition_hash(partition))
 
     @property
     def name(self) -> str:
@@ -39,8 +42,12 @@ class Entry(NamedTuple):
     @property
     def history_path(self) -> str:
         """Levels of about 8 years, 12 days, an hour and 16 seconds keep each local folder short."""
-        moment = self.run_after
+        moment = self.position
         return f"{moment[:3]}/{moment[3:5]}/{moment[5:7]}/{moment[7:9]}/{self.name}"
+
+
+def outranks(one: Artifact, other: Artifact) -> bool:
+    return Entry.of(one) < Entry.of(other)
 
 
 def entries_of(keys: Iterable[str]) -> Iterator[Entry]:
@@ -48,23 +55,6 @@ def entries_of(keys: Iterable[str]) -> Iterator[Entry]:
     for key in keys:
         if name := _NAME.fullmatch(key.rpartition("/")[2]):
             yield Entry(name[1], name[2], name[3], name[4], int(name[5]))
-
-
-def results_of(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    """Gather sorted entries into results: the last attempt of each map index that shares a run and a partition."""
-    for _, same_moment in groupby(entries, key=lambda entry: entry.run_after):
-        results: dict[tuple[str, str], dict[int, Entry]] = {}
-        waiting: list[dict[int, Entry]] = []
-        for entry in same_moment:
-            parts = results.setdefault((entry.task_run, entry.partition), {})
-            is_new = not parts
-            parts.setdefault(entry.map_index, entry)
-            if is_new and entry.map_index < 0 and not waiting:
-                yield [entry]  # It has no other parts, so the listing need go no further.
-            elif is_new:
-                waiting.append(parts)
-        for parts in waiting:
-            yield list(parts.values())
 
 
 def countdown(moment: dt.datetime) -> str:

@@ -8,23 +8,30 @@ import numbers
 import re
 import reprlib
 import uuid
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from airflow_provider_barca.errors import BarcaError
 
-if TYPE_CHECKING:
-    from airflow_provider_barca.store.merged import Found
+T = TypeVar("T")
 
 Value = str | int | bool
 Partition = dict[str, Value]
 
+PERIODS = ("ds", "ts", "partition_key")
+"""The dimensions that name a period of time."""
+FILE = "file"
+"""The dimension that tells a drop's files apart where its path names none."""
+
 MAX_DIMENSIONS = 8
 MAX_NAMES_BYTES = 200
 MAX_VALUE_LENGTH = 1000
+MAX_JOINED = 100_000
 _NAMED_VALUES = 20
 
 _DIGIT_RUN = re.compile(rb"[0-9]+")
@@ -103,6 +110,55 @@ def partition_order(partition: Mapping[str, Value]) -> list[tuple[bytes, str]]:
     return [(sort_key(partition[name]), value_text(partition[name])) for name in sorted(partition)]
 
 
+def within(dimensions: Collection[str], partition: Mapping[str, Value]) -> Partition:
+    return {name: value for name, value in partition.items() if name in dimensions}
+
+
+def agree(one: Mapping[str, Value], other: Mapping[str, Value]) -> bool:
+    """Whether two partitions differ in no dimension that both have."""
+    return all(value_text(one[name]) == value_text(other[name]) for name in one.keys() & other.keys())
+
+
+def agreed(partitions: Iterable[Mapping[str, Value]]) -> Partition:
+    """The dimensions that have one value among the partitions that have them."""
+    values: dict[str, dict[str, Value]] = {}
+    for partition in partitions:
+        for name, value in partition.items():
+            values.setdefault(name, {})[value_text(value)] = value
+    return {name: next(iter(seen.values())) for name, seen in sorted(values.items()) if len(seen) == 1}
+
+
+class ByPartition(Generic[T]):
+    """Finds the items whose partitions agree with a given one, without a pass over the others."""
+
+    def __init__(self, pairs: Iterable[tuple[Partition, T]]) -> None:
+        self._pairs = list(pairs)
+        self._shapes = {frozenset(partition) for partition, _ in self._pairs}
+        self._indexes: dict[frozenset[str], dict[tuple[frozenset[str], str], list[int]]] = {}
+
+    def agreeing(self, wanted: Partition) -> list[T]:
+        if (names := frozenset(wanted)) not in self._indexes:
+            self._indexes[names] = defaultdict(list)
+            for place, (partition, _) in enumerate(self._pairs):
+                self._indexes[names][frozenset(partition), partition_id(within(names, partition))].append(place)
+        found = (self._indexes[names].get((shape, partition_id(within(shape, wanted))), ()) for shape in self._shapes)
+        return [self._pairs[place][1] for place in sorted(place for places in found for place in places)]
+
+
+def joined(spans: Iterable[Iterable[Partition]]) -> list[Partition]:
+    """Each way to take one partition from every span so that they agree, in order."""
+    found: list[Partition] = [{}]
+    for span in spans:
+        distinct = ByPartition({partition_id(each): (each, each) for each in span}.values())
+        pairs = (one | other for one in found for other in distinct.agreeing(one))
+        if len(found := list(islice(pairs, MAX_JOINED + 1))) > MAX_JOINED:
+            raise BarcaError(
+                f"The events that started this run come to over {MAX_JOINED:,} partitions, which is the most that a "
+                "step is called for. Take them in one call with partition_on=, or schedule the Dag on when_complete."
+            )
+    return sorted({partition_id(each): each for each in found}.values(), key=partition_order)
+
+
 @dataclass(frozen=True)
 class Selector:
     """Which partitions of a Dataset are meant. An empty one means all."""
@@ -139,10 +195,17 @@ class Selector:
             and all(sort_key(a) <= sort_key(partition[name]) <= sort_key(b) for name, (a, b) in self.between.items())
         )
 
-    def narrow_to_last(self, found: list[Found]) -> list[Found]:
+    @property
+    def canonical(self) -> str:
+        """Text that is equal for all spellings of one selection."""
+        among = {name: sorted(texts) for name, texts in self._texts.items()}
+        between = {name: list(map(value_text, ends)) for name, ends in self.between.items()}
+        return repr([sorted(among.items()), sorted(between.items()), self.last])
+
+    def narrow_to_last(self, found: list[tuple[Partition, T]]) -> list[tuple[Partition, T]]:
         if not (self.last and found):
             return found
-        keys = [sort_key(each.partition[self.last]) for each in found]
+        keys = [sort_key(partition[self.last]) for partition, _ in found]
         greatest = max(keys)
         return [each for each, key in zip(found, keys, strict=True) if key == greatest]
 

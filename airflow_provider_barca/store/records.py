@@ -11,7 +11,7 @@ import msgspec
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.objects import Objects
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def parse_record(record: Any, kind: type[T], where: str) -> T:
         fields = msgspec.json.decode(record) if isinstance(record, bytes) else record
         version = fields.get("version") if isinstance(fields, dict) else None
         _refuse_later(version, where)
-        if version != FORMAT_VERSION:
+        if type(version) is not int or version < 1:
             raise ValueError("it has no format version")
         return msgspec.convert(fields, kind)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +9,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+import xxhash
+
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.formats.model import Part, Reader
 from airflow_provider_barca.formats.source import Source
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Label
+from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Description, Label, folder_of
 from airflow_provider_barca.store.integrity import check_digest, check_size
+from airflow_provider_barca.store.lineage import Lineage
 from airflow_provider_barca.store.objects import Objects
+from airflow_provider_barca.store.rank import now
 from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.writing import write_artifact
 
@@ -26,6 +30,8 @@ PICKLES_FOLDER = "pickles/"
 _WORTH_A_THREAD_BYTES = 4 << 20
 _LAZY_DIGEST_BYTES = 32 << 20
 _REMOTE_THREADS = 16
+# An event has the schema twice, and stays under 16 kB.
+_INLINE_SCHEMA_BYTES, _INLINE_LINEAGE_BYTES = 4500, 3000
 
 
 class Store:
@@ -49,6 +55,7 @@ class Store:
         self.read_as, self.as_html = read_as, as_html
         self._pickle_refusal = pickle_refusal
         self._decode_row = decode_row
+        self._lineages: dict[str, Lineage] = {}
 
     def __reduce__(self) -> Any:
         # A pickled store would carry its connection, and hide from `gc` which artifacts are still referred to.
@@ -60,15 +67,45 @@ class Store:
         if content.format == "pickle":
             self.objects.put(pickle_record_key(sent.key), encode_record({"digest": sent.digest}))
         is_mappable = isinstance(value, Sequence | dict) and not isinstance(value, str | bytes | bytearray)
-        return Artifact(
+        artifact = Artifact(
             **vars(content),
             **vars(label),
             **sent._asdict(),
             path=self.objects.locate(sent.key),
-            stored_at=dt.datetime.now(dt.UTC),
+            stored_at=now(),
             length=len(value) if is_mappable else None,
             store=self,
         )
+        return self.compact(artifact)
+
+    def compact(self, artifact: Artifact) -> Artifact:
+        """Move what is large out of the reference, so that it fits in an event and in any database's row."""
+        description = Description(artifact.schema, artifact.details)
+        if not artifact.schema_key and (key := self._set_aside(description, _INLINE_SCHEMA_BYTES, artifact)):
+            artifact = replace(artifact, schema_key=key)
+        if key := self._set_aside(artifact.lineage, _INLINE_LINEAGE_BYTES, artifact):
+            artifact = replace(artifact, lineage=key)
+        return artifact
+
+    def load_lineage(self, label: Label) -> Lineage:
+        if isinstance(key := label.lineage, Lineage):
+            return key
+        try:
+            self._lineages[key] = self._lineages.get(key) or load_record(self.objects, key, Lineage)
+        except MissingObjectError:
+            if isinstance(label, Artifact):
+                check_size(label)  # It says so if `gc` has removed the result.
+            raise
+        return self._lineages[key]
+
+    def _set_aside(self, record: object, limit: int, label: Label) -> str | None:
+        fields = msgspec.to_builtins(record)
+        if len(text := json.dumps(fields)) <= limit:
+            return None
+        # Named by its content, so that the outputs and map indexes which have the same share one file.
+        key = f"{folder_of(label)}{xxhash.xxh3_128_hexdigest(text.encode())}.meta"
+        self.objects.put(key, encode_record(fields))
+        return key
 
     def save_row(self, row: Any, label: Label) -> Artifact:
         """Store an XCom row. It is already in Airflow's encoding, which is the standard library's JSON."""

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.formats.model import EXTENSIONS, Content
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Label
+from airflow_provider_barca.store.artifact import Label, folder_of
 from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
 from airflow_provider_barca.store.local import is_full_disk, no_room
-from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import Objects
 
 _SMALL_BYTES = 1 << 20
@@ -46,12 +45,12 @@ def write_artifact(
     format = formats.first_format(value, serializer)
     with objects.scratch() as path:
         if formats.table_type(value) and format in EXTENSIONS:
-            with GrowingFile(path) as file, _sending(file, objects, _new_key(label, format), format) as finish:
+            with GrowingFile(path) as file, _sending(file, objects, new_key(label, format), format) as finish:
                 if (content := write(path)).format == format and not file.is_replaced:
                     return content, finish()
         else:
             content = write(path)
-        key = _new_key(label, content.format, content.details.get("name", ""))
+        key = new_key(label, content.format, content.details.get("name", ""))
         if (size := path.stat().st_size) <= _SMALL_BYTES:  # not worth two threads
             data = path.read_bytes()
             objects.upload(path, key)
@@ -80,7 +79,6 @@ def _sending(file: GrowingFile, objects: Objects, key: str, format: str) -> Iter
             file.abandon()
 
 
-def _new_key(label: Label, format: str, file_name: str = "") -> str:
-    producer, own = label.producer, re.search(r"\.[A-Za-z0-9]{1,16}\Z", file_name)
-    folder = f"{slug(label.dataset or f'{producer.dag_id}.{producer.task_id}')}/{slug(producer.run_id)}"
-    return f"{ARTIFACTS_FOLDER}{folder}/{os.urandom(16).hex()}{EXTENSIONS[format] or (own[0] if own else '')}"
+def new_key(label: Label, format: str, file_name: str = "") -> str:
+    own = re.search(r"\.[A-Za-z0-9]{1,16}\Z", file_name)
+    return f"{folder_of(label)}{os.urandom(16).hex()}{EXTENSIONS[format] or (own[0] if own else '')}"

@@ -12,12 +12,10 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from airflow_provider_barca.datasets.origins import refuse_fragments
 from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.internals import is_task_test
-from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.merged import Found, artifacts_of
+from airflow_provider_barca.store.artifact import Artifact, parts_of
+from airflow_provider_barca.store.catalog import Catalog, results_in
 from airflow_provider_barca.store.partitions import Partition, Selector, partition_id
 from airflow_provider_barca.stores import open_catalog
 from airflow_provider_barca.triggers.base import PollingTrigger
@@ -101,13 +99,14 @@ class DatasetWait:
 
     def _find_in(self, catalog: Catalog) -> list[Artifact]:
         dimensions, since = self._selector.among, self._since()
-        newest = [] if dimensions else catalog.newest()
-        found = catalog.find(self._selector) if dimensions else [Found({}, newest)] if newest else []
-        fresh = (each for each, result in found if not since or any(part.stored_at > since for part in result))
+        newest = None if dimensions else catalog.newest()
+        found = [(each, newest) for each in newest.stands_for or [{}]] if newest else []
+        found = catalog.find(self._selector) if dimensions else found
+        fresh = (partition for partition, result in found if not since or result.stored_at > since)
         present = {partition_id({name: partition[name] for name in dimensions}) for partition in fresh}
         self._lacking = [partition for partition in self._wanted if partition_id(partition) not in present]
         if not self._lacking:
-            return refuse_fragments(newest or artifacts_of(found))
+            return parts_of(results_in(found))
         which = f" for {some(list(map(partition_id, self._lacking)))}" if dimensions else ""
         raise NotReady(f"there is no result{which}{' that is new enough' if since and found else ''}")
 

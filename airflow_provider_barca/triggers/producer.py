@@ -84,7 +84,7 @@ class ProducerWatch:
         for name in [self._producer] if self._producer else [dataset, dataset.rpartition(".")[0]]:
             yield from ((name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == ".")
         if not self._producer and (newest := self._catalog.newest()):
-            yield newest[0].producer.dag_id, newest[0].producer.task_id
+            yield newest.producer.dag_id, newest.producer.task_id
 
     def _by_logical_date(self, partition: Partition) -> Iterator[Maker]:
         """The task's last run on the partition's `ds`, or for no partition its last of all."""

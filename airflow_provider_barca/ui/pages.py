@@ -64,14 +64,17 @@ def dataset_page(
             raise Forbidden
         return Page(notice="This asset has no artifact. A @barca_task stores one each time it succeeds.")
     if partition:
-        result = catalog.of_partition(make_partition(partition))
+        result = catalog.standing(make_partition(partition))
         link = {f"p.{dimension}": value for dimension, value in partition.items()}
     else:
-        result = next((each.parts for each in versions if version in ("", version_id(each))), [])
+        result = next((each.result for each in versions if version in ("", version_id(each))), None)
         link = {"version": version}
-    if result and may_read(result[0].producer.dag_id):
-        parts = [Item(f"map index {part.producer.map_index}", part) for part in result]
-        page = _showing(with_members(Item("", result[0])) if len(result) == 1 else parts, position)
+    if result and may_read(result.producer.dag_id):
+        parts = [Item(f"map index {part.producer.map_index}", part) for part in result.read_parts()]
+        items = with_members(Item("", parts[0].artifact)) if len(parts) == 1 else parts
+        page = (
+            _showing(items, position) if items else Page(notice="This result is empty: its step mapped over nothing.")
+        )
     else:
         wanted = f"for {partition_id(partition)}" if partition else "of that version among the newest"
         page = Page(notice=f"There is no result {wanted} that you may read.")
@@ -80,13 +83,13 @@ def dataset_page(
 
 
 def version_id(version: Version) -> str:
-    return Entry.of(version.first).name
+    return Entry.of(version.result).name
 
 
 def _history(catalog: Catalog, may_read: MayRead) -> list[Version]:
     """Several Dags may write to one Dataset. Even a change of schema is told only among those that may be read."""
     results = islice(catalog.results(expected=SHOWN_VERSIONS + 1), _SEARCHED_RESULTS)
-    return newest_versions((result for result in results if may_read(result[0].producer.dag_id)), SHOWN_VERSIONS)
+    return newest_versions((result for result in results if may_read(result.producer.dag_id)), SHOWN_VERSIONS)
 
 
 def _showing(items: list[Item], position: int) -> Page:

@@ -16,7 +16,7 @@ from sqlalchemy import select, true
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.nesting import find
 from airflow_provider_barca.rows import ARTIFACT
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact
+from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, LISTS_PARTS, Artifact, parts_of
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.stores import open_catalog
@@ -65,16 +65,20 @@ def _recorded(claimed: Artifact) -> Artifact | None:
     catalog = open_catalog(claimed.dataset, claimed.store)
     if recorded := catalog.recorded(claimed):
         return recorded
-    # The values of `multiple_outputs` are in the catalog only through the artifact that lists them.
-    wholes = (each for each in catalog.of_run(claimed.producer.run_id) if each.producer == claimed.producer)
-    members = (member.artifact for whole in wholes for member in with_members(Item("", whole)))
+    # Parts, and the values of `multiple_outputs`, are in the catalog only through the artifact that lists them.
+    parts = (part for part in parts_of(catalog.of_run(claimed.producer.run_id)) if part.producer == claimed.producer)
+    members = (member.artifact for part in parts for member in [Item("", part), *with_members(Item("", part))])
     return next((member for member in members if member.key == claimed.key), None)
 
 
 def with_members(item: Item) -> list[Item]:
     """In place of a stored row, the artifacts that it lists."""
     holder = item.artifact
-    if holder.holds_row and item.is_vouched_for and holder.size_bytes <= _MAX_ROW_BYTES:
+    if (
+        (holder.holds_row or holder.returned == LISTS_PARTS)
+        and item.is_vouched_for
+        and holder.size_bytes <= _MAX_ROW_BYTES
+    ):
         with suppress(BarcaError, ValueError):
             row = json.loads(holder.store.load_bytes(holder))
             members = list(_artifacts_in(row, holder.store))[:_MAX_ITEMS]

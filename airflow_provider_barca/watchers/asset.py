@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Asset, AssetWatcher
 from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
+from airflow_provider_barca.datasets.schedule import scheduled_assets
 from airflow_provider_barca.errors import BarcaError
 
 if TYPE_CHECKING:
@@ -44,14 +45,6 @@ def keep_events_through_pauses(dag: DAG) -> None:
         # Airflow wants a start date with it, though a run that an Asset starts has no date to compare.
         dag.start_date = dag.start_date or dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
         dag.catchup = True
-
-
-def scheduled_assets(dag: DAG) -> list[Any]:
-    def leaves(condition: Any) -> list[Any]:
-        parts = getattr(condition, "objects", None)
-        return [leaf for part in parts for leaf in leaves(part)] if parts else [condition]
-
-    return leaves(getattr(dag.timetable, "asset_condition", None))
 
 
 def checked_name(name: str) -> str:

@@ -49,7 +49,9 @@ def newest_of_each_subject(run: Run) -> list[StartingEvent]:
     """A Dag that takes its events in batches may be given several about one file or partition."""
     ours = [(Header.of(event), event) for event in run.events if HEADER in event.extra]
     ours.sort(key=lambda pair: first_number(pair[0].id))
-    return list({(event.asset, header.subject): event for header, event in ours}.values())
+    # A file has the same key after its folder has moved.
+    subjects = ((event.extra.get("file") or {}).get("key", header.subject) for header, event in ours)
+    return list({(event.asset, subject): event for subject, (_, event) in zip(subjects, ours, strict=True)}.values())
 
 
 def first_number(event_id: str) -> int:

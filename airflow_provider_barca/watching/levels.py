@@ -25,6 +25,8 @@ class Level:
     dimensions: tuple[str, ...] = ()
     start: str = ""
     end: str = ""
+    has_wildcard: bool = False
+    """Whether it has one that is no dimension."""
 
     @property
     def starts(self) -> frozenset[str]:
@@ -65,7 +67,7 @@ def parse_level(text: str) -> Level:
         return Level(names=frozenset(["".join(texts)]))
     start, end = "".join(texts[: wild[0]]), "".join(texts[wild[-1] + 1 :])
     dimensions = tuple(token[1:-1] for kind, token in tokens if kind == "many" and token != "*")
-    return Level(None, _expression(text, tokens), dimensions, start, sys.intern(end))
+    return Level(None, _expression(text, tokens), dimensions, start, sys.intern(end), len(wild) > len(dimensions))
 
 
 def _expression(text: str, tokens: list[tuple[str | None, str]]) -> str:

@@ -54,6 +54,16 @@ class Pattern:
     def dimensions(self) -> list[str]:
         return [name for level in self.routes[0] for name in level.dimensions]
 
+    @property
+    def has_wildcard(self) -> bool:
+        """Whether two files can match and have the same dimensions."""
+        return any(level is ANY_FOLDERS or level.has_wildcard for route in self.routes for level in route)
+
+    @property
+    def is_per_file(self) -> bool:
+        """Whether only their names tell its files apart."""
+        return self.has_wildcard and not self.dimensions
+
     def match(self, key: str) -> dict[str, str] | None:
         """The dimensions that `key` gives, or None if it does not match."""
         *folders, name = key.split("/")

@@ -1,0 +1,141 @@
+"""`Publication`: the results of one attempt, on their way into the catalog and out as events."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from airflow_provider_barca.datasets.dataset import BarcaDataset
+from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
+from airflow_provider_barca.datasets.run import Run
+from airflow_provider_barca.datasets.schedule import data_time
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.internals import is_success_recorded, set_events
+from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.store.entries import outranks
+from airflow_provider_barca.store.lineage import first_lost
+from airflow_provider_barca.store.partitions import partition_id
+from airflow_provider_barca.store.rank import INSTANT, now
+from airflow_provider_barca.stores import open_catalog
+
+log = logging.getLogger(__name__)
+
+ENDINGS = ("on_success_callback", "on_failure_callback", "on_retry_callback", "on_skipped_callback")
+
+
+class Publication:
+    """They are proposed while the task runs, and entered once Airflow has recorded its success with their events."""
+
+    def __init__(self, operator: Any, run: Run, emit: str) -> None:
+        self._operator, self._run, self._emit = operator, run, emit
+        self._proposed: list[Artifact] = []
+        self._standing: list[Artifact | None] = []
+        for ending in ENDINGS:
+            settle = self._commit if ending == "on_success_callback" else self._withdraw
+            setattr(operator, ending, [settle, *getattr(operator, ending)])
+
+    def propose(self, results: Sequence[Artifact]) -> list[Artifact]:
+        """Give the results as the catalog has them. Of two tasks that propose at once, at least one sees the other."""
+        first = len(self._proposed)
+        self._proposed += [replace(self._run.store.compact(result), published_at=now()) for result in results]
+        self._standing += [None] * len(results)
+        by_dataset = defaultdict(list)
+        for place in range(first, len(self._proposed)):
+            by_dataset[self._proposed[place].dataset].append(place)
+        for places in by_dataset.values():
+            own = [self._proposed[place] for place in places]
+            (catalog := self._catalog(own[0])).propose(*own)
+            running = defaultdict(list)
+            for rival in [*catalog.pending(beside=own), *own]:
+                running[partition_id(rival.partition)].append(rival)
+            for place, result in zip(places, own, strict=True):
+                rivals = [rival for rival in running[partition_id(result.partition)] if rival is not result]
+                self._standing[place] = catalog.standing(result.partition)
+                self._proposed[place] = self._placed(result, self._standing[place], rivals, catalog)
+        return self._proposed[first:]
+
+    def announce(self, datasets: Sequence[str], *, looks_again: bool = False) -> None:
+        """Prepare an event for each result that stands. `looks_again` is for results that were proposed a while ago."""
+        extras: dict[str, list[dict[str, Any]]] = {dataset: [] for dataset in datasets}
+        for result, standing in zip(self._proposed, self._standing, strict=True):
+            standing = self._catalog(result).standing(result.partition) if looks_again else standing
+            if standing and outranks(standing, result):
+                log.warning(
+                    "This result of %s%s does not stand, and emits no event: that of run %s outranks it.",
+                    result.dataset,
+                    f" for {partition_id(result.partition)}" if result.partition else "",
+                    standing.producer.run_id,
+                )
+            elif self._emit == "never" or self._run.is_test:
+                continue
+            elif self._emit == "changed" and not (standing and standing.covers) and repeats_last_event(result):
+                log.info("%s has the same content as at its last event, so it emits none.", result.dataset)
+            else:
+                extras[result.dataset or ""].append(event_extra(result))
+        for dataset, its_extras in extras.items() if self._emit != "never" else ():
+            set_events(self._operator, self._run.context, BarcaDataset(dataset), its_extras)
+
+    def _placed(
+        self, result: Artifact, standing: Artifact | None, running: list[Artifact], catalog: Catalog
+    ) -> Artifact:
+        rivals = [*running, *([standing] if standing else [])]
+        placed = self._lifted(result, standing or catalog.standing({}))
+        for rival in rivals:
+            _check_hides_nothing(placed, rival)
+        # Consumers rank by when a result came. That must agree with the ranks here, whatever the clocks and races.
+        came_at = max([placed.came_at, *(rival.came_at + INSTANT for rival in rivals if outranks(placed, rival))])
+        came_at = min([came_at, *(rival.came_at - INSTANT for rival in running if outranks(rival, placed))])
+        if (placed := replace(placed, published_at=came_at)) != result:
+            catalog.withdraw(result)
+            catalog.propose(placed)
+        return placed
+
+    def _lifted(self, result: Artifact, rival: Artifact | None) -> Artifact:
+        """
+        Let a result displace one that was ranked by another rule, if its own data is no older.
+
+        Such positions do not compare: a manual run's is the last tick, and a published result's is the time of day.
+        """
+        ours, theirs = result.rank, rival and rival.rank
+        if not (rival and ours and theirs) or ours.rule == theirs.rule or outranks(result, rival):
+            return result
+        is_rival = (
+            partition_id(rival.partition) == partition_id(result.partition) or rival.dimensions != result.dimensions
+        )
+        moment = ours.read_at if ours.rule == "period" else data_time(self._run.context["dag"], self._run.dag_run)
+        is_rerun = rival.producer.run_id == result.producer.run_id
+        if not (is_rival or rival.covers) or (moment < theirs.position and not is_rerun):
+            return result
+        # Format 1 has no read time, and gives the later one at which the result was stored.
+        read_at = max(ours.read_at, theirs.read_at + INSTANT) if rival.format1 or is_rerun else ours.read_at
+        return replace(result, rank=replace(ours, position=theirs.position, read_at=read_at, rule=theirs.rule))
+
+    def _commit(self, context: Any) -> None:
+        # If Airflow may not have the success, the proposal stays, and the next reader asks how it ended.
+        for result in self._proposed if is_success_recorded(context["ti"]) else []:
+            self._catalog(result).commit(result)
+
+    def _withdraw(self, _: Any) -> None:
+        for result in self._proposed:
+            self._catalog(result).withdraw(result)
+
+    def _catalog(self, result: Artifact) -> Catalog:
+        return open_catalog(result.dataset or "", self._run.store, tested=self._run.is_test)
+
+
+def _check_hides_nothing(result: Artifact, rival: Artifact) -> None:
+    """One file's result must not silently replace another's, nor one store's another store's."""
+    ours, theirs = result.producer, rival.producer
+    if not result.partition or (theirs.run_id == ours.run_id and theirs.attempt != ours.attempt):
+        return
+    newer, older = (result, rival) if outranks(result, rival) else (rival, result)
+    if (sources := older.read_lineage().sources) and (lost := first_lost(sources, newer.read_lineage().sources)):
+        raise BarcaError(
+            f"The result of {result.dataset} for {partition_id(result.partition)} in run {older.producer.run_id} is "
+            f"made from {lost}. That of run {newer.producer.run_id} is not, and would replace it. Add a dimension "
+            "that tells the two apart."
+        )
