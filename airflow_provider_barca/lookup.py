@@ -13,9 +13,8 @@ from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.option_types import A_PARTITION, check_type
 from airflow_provider_barca.reading import load_as
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact, parts_of
+from airflow_provider_barca.store.artifact import Artifact, parts_of, run_folder
 from airflow_provider_barca.store.catalog import Catalog, results_in
-from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import Selector, partition_id
 from airflow_provider_barca.store.removals import removed_at
 from airflow_provider_barca.stores import open_catalog, open_directory, open_store
@@ -81,7 +80,7 @@ def _of_run(catalog: Catalog, run_id: str, selector: Selector) -> list[Artifact]
                 f"Ask for one of those that are left, such as {partition_id(first.partition)}."
             )
         return artifacts
-    if when := removed_at(catalog.objects, f"{ARTIFACTS_FOLDER}{slug(dataset)}/{slug(run_id)}/"):
+    if when := removed_at(catalog.objects, run_folder(dataset, run_id)):
         raise BarcaError(
             f"What run {run_id!r} made of {dataset!r} was removed by `airflow barca gc` on {when:%Y-%m-%d}. "
             "Clear the task in that run to store it again."

@@ -19,6 +19,7 @@ from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.drops.copies import COPIER
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.publishing import PUBLISHER
+from airflow_provider_barca.store.artifact import Producer
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.objects import ObjectInfo
 
@@ -34,12 +35,12 @@ class _Write(NamedTuple):
     """The id of the attempt that wrote it, or failing that the run's folder."""
 
 
-def attempt_states(records: Iterable[Record]) -> dict[str, str | None]:
-    """The state of each of these records' attempts that the database has."""
+def attempt_states(producers: Iterable[Producer]) -> dict[str, str | None]:
+    """The state of each of these attempts that the database has."""
     ids = set()
-    for record in records:
+    for producer in producers:
         with suppress(ValueError):
-            ids.add(UUID(record.producer.attempt))
+            ids.add(UUID(producer.attempt))
     wanted, states = list(ids), {}
     query = select(TaskInstance.id, TaskInstance.state).execution_options(include_all_attempts=True)
     with database() as session:

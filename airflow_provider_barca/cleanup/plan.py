@@ -91,7 +91,7 @@ class Planner:
         catalogued = {record.file for record in records}
         self._other_files = [info for key, info in self._files.items() if key not in catalogued]
         self._not_rows = catalogued - {record.file for record in records if record.holds_row}
-        self._states = attempt_states(real)
+        self._states = attempt_states(record.producer for record in real)
         check_ownership(real, self._other_files, self._states, self._activity, is_sole_deployment=is_sole_deployment)
 
     def plan(self, within: Plan | None = None) -> Plan:

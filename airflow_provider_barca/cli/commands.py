@@ -13,6 +13,7 @@ from airflow.cli.cli_config import ActionCommand, Arg, CLICommand, GroupCommand,
 
 NAME = Arg(("name",), help="A Dataset's name, or a bare task name where only one Dag has it")
 PARTITION = Arg(("--partition",), action="append", default=[], metavar="K=V", help="Only this partition; repeatable")
+YES = Arg(("-y", "--yes"), action="store_true", help="Do not ask first")
 JSON = Arg(("--json",), action="store_true", help="Print JSON, as in a pipe")
 
 
@@ -61,6 +62,7 @@ def get_cli_commands() -> list[CLICommand]:
             "sales.clean --sample 5",
             Arg(("name",), nargs="?", help="A Dataset's name, or a bare task name. By default, all Datasets"),
             Arg(("--sample",), type=positive_int(allow_zero=False), metavar="N", help="Show the first N rows too"),
+            Arg(("--stale",), action="store_true", help="List the results whose task was since marked failed"),
             JSON,
         ),
         _command(
@@ -73,12 +75,23 @@ def get_cli_commands() -> list[CLICommand]:
             JSON,
         ),
         _command(
+            "retract",
+            "Make a run's result stop counting, so that the one before it stands",
+            "sales.clean --run-id scheduled__2024-01-31T00:00:00+00:00 --dry-run",
+            NAME,
+            Arg(("--run-id",), required=True, help="The run that made it"),
+            PARTITION,
+            Arg(("--dry-run",), action="store_true", help="Say what would change, and change nothing"),
+            YES,
+            JSON,
+        ),
+        _command(
             "gc",
             "Remove old results that nothing needs",
             "--older-than 30d --dry-run",
             Arg(("--older-than",), required=True, metavar="AGE", help="Spare what is younger, such as 30d or 12h"),
             Arg(("--dry-run",), action="store_true", help="List what would go, and remove nothing"),
-            Arg(("-y", "--yes"), action="store_true", help="Do not ask first"),
+            YES,
             Arg(
                 ("--sole-deployment",),
                 action="store_true",

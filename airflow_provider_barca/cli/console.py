@@ -87,6 +87,17 @@ def progress(items: Collection[T], doing: str) -> Iterable[T]:
     return track(items, doing, console=Console(stderr=True), transient=True)
 
 
+def require_terminal(why: str) -> None:
+    if not sys.stdin.isatty():
+        raise BarcaError(f"{why}, and there is no terminal. Add --yes, or --dry-run.")
+
+
+def confirm(question: str, if_refused: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise BarcaError(if_refused)
+
+
 def wants_json(args: Namespace) -> bool:
     return args.json or not sys.stdout.isatty()
 

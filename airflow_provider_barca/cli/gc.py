@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import sys
 import time
 from argparse import Namespace
 from typing import Any
 
 from airflow_provider_barca.cleanup.plan import Plan, Planner
 from airflow_provider_barca.cleanup.sweep import sweep
-from airflow_provider_barca.cli.console import command, print_table, progress, wants_json
+from airflow_provider_barca.cli.console import command, confirm, print_table, progress, require_terminal, wants_json
 from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.preview import size_text
@@ -24,17 +23,15 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 def run(args: Namespace) -> None:
     store, cutoff = open_store(), max(time.time() - _seconds(args.older_than), 0)
     asks = not (args.dry_run or args.yes)
-    if asks and not sys.stdin.isatty():
-        raise BarcaError("gc asks before it removes anything, and there is no terminal. Add --yes, or --dry-run.")
+    if asks:
+        require_terminal("gc asks before it removes anything")
 
     def make_plan(within: Plan | None = None) -> Plan:
         return Planner(store, cutoff, progress, is_sole_deployment=args.sole_deployment).plan(within)
 
     plan = make_plan()
     if asks and any(_kinds(plan).values()):
-        print(f"Remove {_summary(plan)} from {store.objects.locate('')}? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise BarcaError("Nothing was removed.")
+        confirm(f"Remove {_summary(plan)} from {store.objects.locate('')}?", "Nothing was removed.")
         plan = make_plan(within=plan)  # The answer may have been long in coming.
     _report(plan if args.dry_run else sweep(store, plan, progress), store, args)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from airflow.assets.manager import asset_manager
 from airflow.models.asset import AssetDagRunQueue, AssetEvent, AssetModel, DagScheduleAssetReference
 from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
@@ -48,3 +49,9 @@ def given_to(session: Session, dag_id: str, asset: str) -> list[tuple[dict[str, 
     queries = queued, consumed.order_by(DagRun.id.desc())
     rows: list[Any] = [row for query in queries for row in session.execute(query)]
     return rows
+
+
+def emit_event(session: Session, asset: str, extra: dict[str, Any]) -> None:
+    """Unless Airflow does not know the Asset, and so has no Dag that is scheduled on it."""
+    if model := session.scalar(select(AssetModel).filter_by(name=asset)):
+        asset_manager.register_asset_change(asset=model, extra=extra, session=session)

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 PARTS_KEY = "barca_parts"
 """The XCom in which a map index lists its artifacts, if its return value does not."""
 
+COLLECTOR_SUFFIX = "__collect"
+"""After a mapped step's id, that of the task which publishes its whole results."""
+
 ENDED_WELL = {"success", "skipped", "removed"}
 FAILED = {"failed", "upstream_failed"}
 

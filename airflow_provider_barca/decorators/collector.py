@@ -17,6 +17,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.datasets.own_results import (
+    COLLECTOR_SUFFIX,
     ENDED_WELL,
     FAILED,
     label_of_all,
@@ -41,7 +42,6 @@ from airflow_provider_barca.watchers.claims import admit
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-SUFFIX = "__collect"
 _WHERE_IT_RUNS = ("owner", "queue", "executor", "executor_config", "run_as_user", "start_date", "end_date")
 _WHATEVER_THE_DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["pre_execute", "post_execute", "map_index_template"]),
@@ -58,7 +58,7 @@ class BarcaCollector(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         run = Run(context)
-        step = context["dag"].get_task(self.task_id.removesuffix(SUFFIX))
+        step = context["dag"].get_task(self.task_id.removesuffix(COLLECTOR_SUFFIX))
         if run.is_test:
             raise AirflowSkipException(f"A tested index of {step.task_id} is a result by itself.")
         admit(run)
@@ -80,7 +80,7 @@ def add_collector(step: Any, outlets: list[Any]) -> None:
     """At the Dag's root, because inside a mapped task group it would be mapped too."""
     dag = step.get_dag()
     collector = BarcaCollector(
-        task_id=step.task_id + SUFFIX,
+        task_id=step.task_id + COLLECTOR_SUFFIX,
         dag=dag,
         task_group=dag.task_group,
         doc_md=f"Publishes the results of `{step.task_id}` once they have all their parts.",
@@ -123,7 +123,7 @@ def is_left_to_collect(operator: Any, run: Run) -> dict[int, str | None] | None:
     ours = run.producer
     if run.is_test or ours.map_index < 0 or not (ours.clears or run.context["ti"].try_number > 1):
         return None
-    if not any(index_states(ours.dag_id, ours.run_id, ours.task_id + SUFFIX).values()):
+    if not any(index_states(ours.dag_id, ours.run_id, ours.task_id + COLLECTOR_SUFFIX).values()):
         return None
     (lock := ExitStack()).enter_context(turn(run.store.objects, f"{run.pins.folder}locks/{slug(ours.task_id)}/"))
     for ending in ENDINGS:

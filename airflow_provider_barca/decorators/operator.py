@@ -15,14 +15,14 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from airflow_provider_barca.batch import artifacts_in
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.datasets.makers import note_partition, note_run
-from airflow_provider_barca.datasets.own_results import PARTS_KEY
+from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX, PARTS_KEY
 from airflow_provider_barca.datasets.publication import Publication
 from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.decorators.annotations import Annotations
 from airflow_provider_barca.decorators.arguments import Arguments
 from airflow_provider_barca.decorators.calls import Call, Resolved, split
-from airflow_provider_barca.decorators.collector import SUFFIX, collect_as_last_index, is_left_to_collect
+from airflow_provider_barca.decorators.collector import collect_as_last_index, is_left_to_collect
 from airflow_provider_barca.decorators.generators import frames_or_value
 from airflow_provider_barca.decorators.labels import label_for
 from airflow_provider_barca.decorators.options import StepOptions
@@ -109,7 +109,7 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         if self._run.producer.map_count > 1 and is_left_to_collect(self, self._run) is not None:
             raise AirflowFailException(
                 "This index is skipped, which changes the step's result, and a skipped task cannot publish that. "
-                f"Clear it together with {self.task_id}{SUFFIX}."
+                f"Clear it together with {self.task_id}{COLLECTOR_SUFFIX}."
             )
         raise skips[0] if skips else AirflowSkipException("The steps before it made nothing for any of its partitions.")
 

@@ -126,15 +126,17 @@ class Ledger:
                     "Give each batch its own target, as with {{ run_id }} in the path, or let the Dag take one file in "
                     "each run. To keep only the last batch, give the step partition_on=()."
                 )
-            if self._ranked(other).outranks(writer) and self._has_hold(other):
+            if (other := self._ranked(other)).outranks(writer) and self._has_hold(other):
                 log.info("%s is left as it is: %s wrote a result that outranks this one.", location, other.producer)
                 return True
         return False
 
     def _has_hold(self, writer: Writer) -> bool:
         """A writer whose task did not succeed has none. The catalog remembers a success that a clear has undone."""
-        is_entered = writer.entry and self._catalog(writer).has(writer.entry)
-        return is_entered or not writer.entry or self._outcomes.succeeded(writer.producer) is not False
+        catalog = self._catalog(writer)
+        if not writer.entry or catalog.has(writer.entry):
+            return True
+        return not catalog.is_retracted(writer.entry) and self._outcomes.succeeded(writer.producer) is not False
 
     def _ranked(self, writer: Writer) -> Writer:
         """Format 1 recorded no partition or rank here, but its catalog has them."""

@@ -217,10 +217,11 @@ class Artifact(Reference):
 
 
 def folder_of(label: Label) -> str:
-    producer = label.producer
-    return (
-        f"{ARTIFACTS_FOLDER}{slug(label.dataset or f'{producer.dag_id}.{producer.task_id}')}/{slug(producer.run_id)}/"
-    )
+    return run_folder(label.dataset or f"{label.producer.dag_id}.{label.producer.task_id}", label.producer.run_id)
+
+
+def run_folder(dataset: str, run_id: str) -> str:
+    return f"{ARTIFACTS_FOLDER}{slug(dataset)}/{slug(run_id)}/"
 
 
 def parts_of(results: Iterable[Artifact]) -> list[Artifact]:

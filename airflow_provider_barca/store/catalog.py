@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from airflow_provider_barca.store.format1 import entries_by_result
 from airflow_provider_barca.store.index import Listed, PartitionIndex
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import Partition, Selector, Value, partition_id, partition_order
+from airflow_provider_barca.store.rank import INSTANT, now
 from airflow_provider_barca.store.records import encode_record
 from airflow_provider_barca.store.store import Store
 
@@ -67,6 +69,29 @@ class Catalog:
         self.withdraw(result)
         for partition in result.stands_for:
             self._trim(partition)
+
+    def retract(self, result: Artifact) -> Artifact | None:
+        """Make a result stop counting. If it stood, give the one that takes its place."""
+        standing, successor = self.standing(result.partition), self.next_after(result)
+        if successor and (has_stood := standing and Entry.of(standing) == Entry.of(result)):
+            # It comes anew, so that what consumers make of it outranks what they made of the other.
+            self.commit(successor := replace(successor, published_at=max(now(), result.came_at + INSTANT)))
+        self.objects.put(self._retracted_key(Entry.of(result)), encode_record(result.reference()))
+        entered = result.gathered or [result]  # Format 1 entered each part.
+        self.objects.delete(key for each in entered for key in self._pointers_to(each))
+        self.objects.delete(self._history_key(Entry.of(each)) for each in entered)
+        if result.stands_for:
+            self.changes.note(result)
+        return successor if successor and has_stood else None
+
+    def next_after(self, result: Artifact) -> Artifact | None:
+        """The result that would stand for the partition without this one. The index keeps too few to ask."""
+        own, hashed = {Entry.of(each) for each in result.gathered or [result]}, partition_hash(result.partition)
+        entries = self._entries(f"{self.folder}history/")
+        return next(self._results(entry for entry in entries if entry.partition == hashed and entry not in own), None)
+
+    def is_retracted(self, entry: Entry) -> bool:
+        return self.objects.stat(self._retracted_key(entry)) is not None
 
     def pending(self, beside: Collection[Artifact] = ()) -> list[Artifact]:
         """Settle what crashed tasks left, and give the results of running ones: all, or the rivals of `beside`."""
@@ -220,6 +245,9 @@ class Catalog:
 
     def _pending_key(self, result: Artifact) -> str:
         return f"{self.folder}pending/{Entry.of(result).name}"
+
+    def _retracted_key(self, entry: Entry) -> str:
+        return f"{self.folder}retracted/{entry.name}"
 
     def _history_key(self, entry: Entry) -> str:
         return f"{self.folder}history/{entry.history_path}"

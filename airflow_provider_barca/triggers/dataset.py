@@ -93,7 +93,9 @@ class DatasetWait:
             return False
         self._asked_at = time.monotonic()
         with self._asking_airflow():
-            self._tally = self.producer.tally()
+            before, self._tally = self._tally, self.producer.tally()
+            if before != self._tally and self.producer.has_success_without_result():
+                return True
             return self._tally[: len(self.known["tally"])] != self.known["tally"] or not self.known["tally"]
         return False
 

@@ -1,4 +1,4 @@
-"""Whether the run that was making a Dataset's partition has failed for good."""
+"""Whether the run that was making a Dataset's partition has failed for good, or has ended without it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,12 @@ from airflow.sdk.execution_time.comms import GetPreviousTI
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance as Airflow
 
 from airflow_provider_barca.datasets.makers import Maker, Makers
+from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX
+from airflow_provider_barca.store.artifact import run_folder
 from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.partitions import Partition
+from airflow_provider_barca.store.rank import now
+from airflow_provider_barca.store.removals import removed_at
 
 _FAILED = {"failed", "upstream_failed"}
 _FINISHED = {*_FAILED, "success", "skipped", "removed"}
@@ -36,6 +40,8 @@ class ProducerWatch:
         self.is_in_doubt = False
         """Whether something has failed, and the outcome hangs on what is still to finish."""
 
+        self._successes: tuple[int, dt.datetime] | None = None
+
     def tally(self) -> list[int]:
         """The numbers of the task's failed instances, of its Dag's failed runs, and of its ended instances."""
         self._found = self._found or self._find_task()
@@ -43,9 +49,23 @@ class ProducerWatch:
             return [0, 0, 0]
         dag_id, task_id, _ = self._found
         failed, ended = (
-            Airflow.get_ti_count(dag_id, task_ids=[task_id], states=[*each]) for each in (_FAILED, _FINISHED)
+            Airflow.get_ti_count(dag_id, task_ids=_with_collector(task_id), states=[*each])
+            for each in (_FAILED, _FINISHED)
         )
         return [failed, Airflow.get_dr_count(dag_id, states=["failed"]), ended]
+
+    def has_success_without_result(self) -> bool:
+        """Whether the task has succeeded more often than the Dataset has changed, since this was last asked."""
+        if not self._found:
+            return False
+        (dag_id, task_id, _), asked_at = self._found, now()
+        # Of a mapped step, only the collector is not itself a map index.
+        count = Airflow.get_ti_count(dag_id, -1, task_ids=_with_collector(task_id), states=["success"])
+        last, self._successes = self._successes, (count, asked_at)
+        if not last or count <= last[0]:
+            return False
+        self._catalog.pending()
+        return len(self._catalog.changes.keys_since(last[1])) < count - last[0]
 
     def failure(self, partition: Partition, since: dt.datetime | None) -> str | None:
         """After `tally`: what failed, if the newest run for `partition` did since `since`, and none is at work."""
@@ -54,14 +74,15 @@ class ProducerWatch:
         dag_id, task_id, makers = self._found
         runs = sorted([*makers.of(partition), *self._by_logical_date(partition)], key=lambda run: run.run_after)
         run_ids = list(dict.fromkeys(run.run_id for run in reversed(runs)))[:_RUNS_ASKED]
-        by_run = Airflow.get_task_states(dag_id, task_ids=[task_id], run_ids=run_ids) if runs else {}
+        by_run = Airflow.get_task_states(dag_id, task_ids=_with_collector(task_id), run_ids=run_ids) if runs else {}
         states = {run_id: set(by_run[run_id].values()) for run_id in run_ids if run_id in by_run}
         if active := {run_id for run_id, its_states in states.items() if not its_states <= _FINISHED}:
             self.active |= active
             self.is_in_doubt |= any(its_states & _FAILED for its_states in states.values())
             return None
         newest = next(iter(states), None)
-        if newest is None or not _has_failed(dag_id, newest, states[newest]):
+        has_failed = newest and _has_failed(dag_id, newest, states[newest])
+        if newest is None or not (has_failed or ("success" in states[newest] and self._made_nothing(newest))):
             return None
         ended_after = max(run.active_at for run in runs if run.run_id == newest)
         if since and ended_after <= since and (newest not in self.active or since > dt.datetime.now(dt.UTC)):
@@ -70,7 +91,15 @@ class ProducerWatch:
         if Airflow.get_dr_count(dag_id, states=["queued"]):
             self.is_in_doubt = True
             return None
-        return _describe(dag_id, task_id, newest)
+        if has_failed:
+            return _describe(dag_id, task_id, newest)
+        return (
+            f"{dag_id}.{task_id} counts as a success in run {newest} but left no result, as when it is marked success"
+        )
+
+    def _made_nothing(self, run_id: str) -> bool:
+        catalog = self._catalog
+        return not (catalog.of_run(run_id) or removed_at(catalog.objects, run_folder(catalog.dataset, run_id)))
 
     def _find_task(self) -> tuple[str, str, Makers] | None:
         for dag_id, task_id in self._possible_tasks():
@@ -84,7 +113,7 @@ class ProducerWatch:
         for name in [self._producer] if self._producer else [dataset, dataset.rpartition(".")[0]]:
             yield from ((name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == ".")
         if not self._producer and (newest := self._catalog.newest()):
-            yield newest.producer.dag_id, newest.producer.task_id
+            yield newest.producer.dag_id, newest.producer.task_id.removesuffix(COLLECTOR_SUFFIX)
 
     def _by_logical_date(self, partition: Partition) -> Iterator[Maker]:
         """The task's last run on the partition's `ds`, or for no partition its last of all."""
@@ -101,6 +130,10 @@ class ProducerWatch:
                 yield Maker(ti.run_id, ti.logical_date, partition, ti.end_date or ti.logical_date)
 
 
+def _with_collector(task_id: str) -> list[str]:
+    return [task_id, task_id + COLLECTOR_SUFFIX]
+
+
 def _has_failed(dag_id: str, run_id: str, states: set[str]) -> bool:
     # When a run times out or is marked failed, Airflow skips the tasks that it had left.
     return bool(states & _FAILED) or (states == {"skipped"} and Airflow.get_dagrun_state(dag_id, run_id) == "failed")
@@ -108,7 +141,7 @@ def _has_failed(dag_id: str, run_id: str, states: set[str]) -> bool:
 
 def _describe(dag_id: str, task_id: str, run_id: str) -> str:
     states = Airflow.get_task_states(dag_id, run_ids=[run_id]).get(run_id, {})
-    own = Airflow.get_task_states(dag_id, task_ids=[task_id], run_ids=[run_id]).get(run_id, {})
+    own = Airflow.get_task_states(dag_id, task_ids=_with_collector(task_id), run_ids=[run_id]).get(run_id, {})
     if "failed" in own.values():
         return f"{dag_id}.{task_id} failed in run {run_id}"
     failed = [f"{dag_id}.{name}" for name, state in sorted(states.items()) if state == "failed"]

@@ -16,8 +16,7 @@ from sqlalchemy import select, true
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.nesting import find
 from airflow_provider_barca.rows import ARTIFACT
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, LISTS_PARTS, Artifact, parts_of
-from airflow_provider_barca.store.names import slug
+from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, parts_of, run_folder
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.stores import open_catalog
 
@@ -39,7 +38,7 @@ def pushed_by(dag_id: str, run_id: str, task_id: str, map_index: int | None, sto
         for artifact in _artifacts_in(row, store):
             # With several outputs, the return value only repeats them.
             found.setdefault(artifact.key, (key if index in (-1, map_index) else f"{key} [{index}]", artifact))
-    own_folder = f"{ARTIFACTS_FOLDER}{slug(f'{dag_id}.{task_id}')}/{slug(run_id)}/"
+    own_folder = run_folder(f"{dag_id}.{task_id}", run_id)
     items = []
     for name, claimed in islice(found.values(), _MAX_ITEMS):
         recorded = _recorded(claimed)

@@ -118,4 +118,4 @@ def test_five_thousand_columns_make_a_small_event_and_the_schema_is_still_whole(
         describe(wide())
 
     assert_small(anywhere.run(dag).succeeded(), "wide")
-    assert list(get(f"{dag.dag_id}.wide", Artifact).schema) == seen == columns
+    assert list(get(f"{dag.dag_id}.wide", Artifact).schema) == seen == [(name, "int64") for name in columns]
