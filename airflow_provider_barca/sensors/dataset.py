@@ -12,9 +12,10 @@ from airflow.sdk import Asset, timezone
 
 from airflow_provider_barca import settings
 from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.errors import BarcaError, StoreUnavailableError
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
+from airflow_provider_barca.store.identity import store_id
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.triggers.dataset import BarcaDatasetTrigger, DatasetWait
 from airflow_provider_barca.watching.timing import interval_for
@@ -78,7 +79,10 @@ class BarcaDatasetSensor(BarcaSensor):
         return ""
 
     def make_trigger(self, **timing: Any) -> BarcaDatasetTrigger:
-        return BarcaDatasetTrigger(**timing, **self._awaited(), known=self._wait.known)
+        ours = ""
+        with suppress(StoreUnavailableError):  # The wait outlasts that.
+            ours = store_id(self._wait.catalog.objects)
+        return BarcaDatasetTrigger(**timing, **self._awaited(), known=self._wait.known, store_id=ours)
 
     def default_interval(self) -> float:
         return interval_for(settings.store_url())

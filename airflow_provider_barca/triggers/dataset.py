@@ -17,9 +17,10 @@ from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.internals import is_task_test
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.store.identity import check_shared
 from airflow_provider_barca.store.merged import Found, artifacts_of
 from airflow_provider_barca.store.partitions import Partition, Selector, partition_id
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.stores import open_catalog, open_store
 from airflow_provider_barca.triggers.base import PollingTrigger
 from airflow_provider_barca.triggers.producer import ProducerWatch
 from airflow_provider_barca.watching.waits import some
@@ -45,7 +46,9 @@ class BarcaDatasetTrigger(PollingTrigger):
 
     @cached_property
     def _wait(self) -> DatasetWait:
-        return DatasetWait(**self.awaited)
+        awaited = dict(self.awaited)
+        check_shared(open_store().objects, awaited.pop("store_id", None), "The sensor's worker")
+        return DatasetWait(**awaited)
 
 
 class DatasetWait:
