@@ -7,13 +7,14 @@ import json
 import logging
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Hashable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 from airflow.triggers.shared_stream import AdvanceItem, SharedStreamProducer
 
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.watchers.state import FAULT, WatcherState
 
 if TYPE_CHECKING:
     from airflow_provider_barca.watchers.ledger import Entry
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SECONDS_AFTER_A_FAULT = 5
+_FAULT_CHARACTERS = 1000
 
 
 class WatcherTrigger(BaseEventTrigger):
@@ -92,12 +94,18 @@ class _Producer(SharedStreamProducer):
         await self._stream.aclose()
 
     async def _announce(self) -> AsyncGenerator[tuple[Any, Entry], None]:
+        watcher = None
         try:
-            self._watcher = await asyncio.to_thread(self._trigger.make_watcher)
-            async with aclosing(self._watcher.announcements()) as entries:
+            self._watcher = watcher = await asyncio.to_thread(self._trigger.make_watcher)
+            async with aclosing(watcher.announcements()) as entries:
                 async for entry in entries:
                     yield entry.event, entry
         except Exception as error:
             log.error("The watcher of %s has stopped, and will start again: %s", self._trigger.asset, error)
+            fault = str(error) if isinstance(error, BarcaError) else repr(error)
+            await WatcherState(self._trigger.asset).set(FAULT, fault[:_FAULT_CHARACTERS])
+            if watcher:
+                with suppress(BarcaError, OSError):  # The same fault, most likely.
+                    await watcher.wind_down()
             await asyncio.sleep(_SECONDS_AFTER_A_FAULT)
             raise

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_provider_barca.store.identity import check_shared
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.records import parse_record
 from airflow_provider_barca.watchers.ledger import HEADER, Ledger
@@ -21,6 +22,7 @@ CLAIMS = "claims"
 class Header:
     id: str
     subject: str
+    store: str = ""
 
     @classmethod
     def of(cls, event: StartingEvent) -> Header:
@@ -63,6 +65,7 @@ def claims_folder(dag_id: str) -> str:
 
 def _refusal(event: StartingEvent, run: Run) -> str | None:
     header, ours = Header.of(event), Claim(run.dag_run.dag_id, run.dag_run.run_id)
+    check_shared(run.store.objects, header.store, f"The watcher of {event.asset}, in the triggerer,")
     if (only_dag := event.extra.get("only_dag", ours.dag_id)) != ours.dag_id:
         return f"This run is a duplicate: {header.subject} was announced again for {only_dag} alone."
     owner = Ledger(run.store.objects, event.asset).save_once(f"{claims_folder(ours.dag_id)}/{header.id}", ours)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import datetime as dt
 import os
 from collections.abc import Iterator, Sequence
-from itertools import count
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -24,6 +23,16 @@ HEADER = "_barca_watcher"
 PAGE_ENTRIES = 50
 """With `_VOLUME_PAGES`, this bounds the largest record, and so how long decoding one can stall the event loop."""
 _VOLUME_PAGES = 100
+
+
+class Cursor(NamedTuple):
+    """A place in a ledger. The time comes first, because a store that is restored from a backup reuses numbers."""
+
+    at: dt.datetime
+    number: int
+
+
+BEGINNING = Cursor(dt.datetime.min.replace(tzinfo=dt.UTC), 0)
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -48,9 +57,17 @@ class Entry(msgspec.Struct, omit_defaults=True):
     number: int = 0
     at: dt.datetime | None = None
 
+    store: str = ""
+    """The id of the watcher's store. It is set as the entry is announced, and is not in the ledger."""
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.at or BEGINNING.at, self.number)
+
     @property
     def event(self) -> dict[str, Any]:
-        return {HEADER: {"version": FORMAT_VERSION, "id": self.id, "subject": self.subject}, **(self.payload or {})}
+        header = {"version": FORMAT_VERSION, "id": self.id, "subject": self.subject}
+        return {HEADER: header | ({"store": self.store} if self.store else {}), **(self.payload or {})}
 
 
 def event_id(extra: dict[str, Any]) -> str | None:
@@ -74,23 +91,32 @@ class Ledger:
         self.objects, self.asset = objects, asset
         self.folder = f"{LEDGERS}{slug(asset)}/"
         self._pages = self._entries = 0
+        self._last_id, self._last_time = "", BEGINNING.at
 
     def entries(self) -> Iterator[Entry]:
         """All of them, oldest first. Read them to the end before the first `append`."""
-        for volume in count():
+        names = [*self.objects.folders(f"{self.folder}pages/"), *self.names("volumes")]
+        for volume in sorted({int(digits) for name in names if (digits := PurePosixPath(name).name).isdecimal()}):
             if whole := self.load(f"volumes/{volume:06}", _Page):
                 pages, entries = _VOLUME_PAGES, whole.entries
             else:
                 pages, entries = self._read_pages(volume)
-            self._pages = volume * _VOLUME_PAGES + pages
-            self._entries = entries[-1].number if entries else self._entries
-            yield from entries
-            if pages < _VOLUME_PAGES:
-                return
+            if not entries:
+                continue
+            self._pages, self._last_id = volume * _VOLUME_PAGES + pages, entries[-1].id
+            self._entries = max(self._entries, *(entry.number for entry in entries))
+            self.date_after(max(entry.cursor for entry in entries).at)
+            # After a restore, 0.1.0 left a gap in the pages, and then filled it with later entries.
+            yield from sorted(entries, key=lambda entry: entry.number)
+
+    def date_after(self, time: dt.datetime) -> None:
+        """New entries will be later than this, whatever the clock says."""
+        self._last_time = max(self._last_time, time)
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Write a page, and give its entries their numbers."""
-        now = dt.datetime.now(dt.UTC)
+        self.check_intact()
+        now = max(dt.datetime.now(dt.UTC), self._last_time + dt.timedelta(microseconds=1))
         for number, entry in enumerate(entries, self._entries + 1):
             entry.number, entry.id, entry.at = number, entry.id or f"{number}-{os.urandom(4).hex()}", now
         volume, page = divmod(self._pages, _VOLUME_PAGES)
@@ -99,8 +125,24 @@ class Ledger:
         if is_full or not self.objects.create(key, encode_record(_Page(list(entries)))):
             raise BarcaError(f"Another watcher of {self.asset} has written to its ledger. This one will read it anew.")
         self._pages, self._entries = self._pages + 1, self._entries + len(entries)
+        self._last_id, self._last_time = entries[-1].id, now
         if page == _VOLUME_PAGES - 1:
             self.save(f"volumes/{volume:06}", _Page(self._read_pages(volume)[1]))
+
+    def check_intact(self) -> None:
+        """Fail unless the store still has the last page that was read or written."""
+        if not self._pages:
+            return
+        volume, page = divmod(self._pages - 1, _VOLUME_PAGES)
+        if last := self.load(f"pages/{volume:06}/{page:02}", _Page):
+            is_intact = last.entries[-1].id == self._last_id
+        else:
+            is_intact = self.objects.stat(self.key(f"volumes/{volume:06}")) is not None
+        if not is_intact:
+            raise BarcaError(
+                f"The ledger of {self.asset} has lost entries, as when the store is restored from a backup. "
+                "The watcher will start over from what the store has."
+            )
 
     def announced(self) -> int:
         """Airflow has the events of the entries up to this number."""
@@ -142,5 +184,7 @@ class Ledger:
         return f"{self.folder}{name}.json"
 
     def _read_pages(self, volume: int) -> tuple[int, list[Entry]]:
-        pages = self.load_many(self.names(f"pages/{volume:06}"), _Page)
-        return len(pages), [entry for page in pages for entry in page.entries]
+        """The number of the volume's next page, and its entries."""
+        names = self.names(f"pages/{volume:06}")
+        entries = [entry for page in self.load_many(names, _Page) for entry in page.entries]
+        return int(PurePosixPath(names[-1]).name) + 1 if names else 0, entries

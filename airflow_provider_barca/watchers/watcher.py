@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import datetime as dt
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from airflow_provider_barca.errors import BarcaError, StoreRefusedError, StoreUnavailableError
+from airflow_provider_barca.store.identity import existing_store_id, store_id
 from airflow_provider_barca.stores import open_store
-from airflow_provider_barca.watchers.ledger import PAGE_ENTRIES, Entry, Ledger
+from airflow_provider_barca.watchers.ledger import BEGINNING, PAGE_ENTRIES, Cursor, Entry, Ledger
+from airflow_provider_barca.watchers.state import ANNOUNCED, FAULT, STORE, WatcherState
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -22,6 +30,12 @@ How long to wait before trusting a confirmation. A watcher that Airflow has remo
 events are confirmed but thrown away.
 """
 
+_CHECK_SECONDS = 5.0
+"""How often an idle watcher checks that the store still holds its ledger."""
+
+_CHECKS_OF_AN_EMPTY_STORE = 12
+"""A restore may begin by emptying the store. Starting over at that moment would announce everything again."""
+
 # Not the loop's own pool, which is small: hashing a large file must not hold up other providers' triggers.
 _threads = ThreadPoolExecutor(32, thread_name_prefix="barca-watcher")
 
@@ -33,8 +47,11 @@ async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
 class Watcher(ABC):
     def __init__(self, asset: str) -> None:
         self.ledger = Ledger(open_store().objects, asset)
+        self._state = WatcherState(asset)
+        self._store_id = ""
         self._outbox: asyncio.Queue[Entry | asyncio.Task[None]] = asyncio.Queue()
-        self._confirmed = 0
+        self._confirmed = self._in_airflow = BEGINNING
+        self._number_in_store: int | None = 0
         self._has_confirmed_more = asyncio.Event()
         self._room = asyncio.Semaphore(_IN_FLIGHT)
         self._writing = asyncio.Lock()
@@ -49,14 +66,19 @@ class Watcher(ABC):
 
     async def announcements(self) -> AsyncGenerator[Entry, None]:
         """The entries that Airflow may not have yet, and then each new one, in order."""
-        for entry in await in_thread(self._recover):
+        self._store_id = await in_thread(store_id, self.ledger.objects)
+        await self._state.set(STORE, self._store_id)
+        for entry in await in_thread(self._recover, await self._cursor_in_airflow()):
             self._outbox.put_nowait(entry)
-        tasks = [asyncio.create_task(duty) for duty in (*self.duties(), self._note_confirmations())]
+        if await self._state.get(FAULT):
+            self._number_in_store = None  # So the fault is cleared only once a write has worked.
+        tasks = [asyncio.create_task(duty) for duty in (*self.duties(), self._keep_cursor())]
         for task in tasks:
             task.add_done_callback(self._outbox.put_nowait)
         try:
             while isinstance(item := await self._outbox.get(), Entry):
                 await self._room.acquire()
+                item.store = self._store_id
                 yield item
             item.result()  # A duty ends only by failing.
         finally:
@@ -65,7 +87,7 @@ class Watcher(ABC):
 
     def confirm(self, entries: Sequence[Entry]) -> None:
         """Airflow's database has the events of these, the oldest announcements that were not yet confirmed."""
-        self._confirmed = entries[-1].number
+        self._confirmed = max(self._confirmed, entries[-1].cursor)
         self._has_confirmed_more.set()
         for _ in entries:
             self._room.release()
@@ -79,19 +101,86 @@ class Watcher(ABC):
                     if not entry.passed_over:
                         self._outbox.put_nowait(entry)
 
-    def _recover(self) -> list[Entry]:
-        announced = self.ledger.announced()
-        unannounced = []
+    async def wind_down(self) -> None:
+        """After a fault, see to it that the next watcher repeats no event."""
+        await asyncio.sleep(_STOPPING_SECONDS)  # For the confirmations that are on their way.
+        await self._save_cursor_in_airflow()
+        try:
+            await in_thread(self._check_store)
+        except BarcaError:
+            await self._wait_for_restore()
+
+    async def _cursor_in_airflow(self) -> Cursor:
+        kept = await self._state.get(ANNOUNCED)
+        if not kept or kept["store"] != self._store_id:
+            return BEGINNING
+        return Cursor(dt.datetime.fromisoformat(kept["at"]), kept["number"])
+
+    def _recover(self, in_airflow: Cursor) -> list[Entry]:
+        self._in_airflow = in_airflow
+        self._number_in_store = announced = self.ledger.announced()
+        unannounced, last_number = [], 0
         for entry in self.ledger.entries():
             self.recall(entry)
-            if entry.number > announced and not entry.passed_over:
+            last_number = max(last_number, entry.number)
+            if entry.passed_over:
+                continue
+            if entry.number <= announced or entry.cursor <= in_airflow:
+                self._confirmed = max(self._confirmed, entry.cursor)
+            else:
                 unannounced.append(entry)
+        if announced > last_number:  # A backup that was copied while the watcher wrote. Those numbers will be reused.
+            self.ledger.note_announced(last_number)
+        self.ledger.date_after(in_airflow.at)
         return unannounced
 
-    async def _note_confirmations(self) -> None:
+    async def _keep_cursor(self) -> None:
+        """It also notices a restored store, and tells Airflow whether all is well."""
+        last_fault = ""
         while True:
-            await self._has_confirmed_more.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._has_confirmed_more.wait()
             self._has_confirmed_more.clear()
-            through = self._confirmed
+            cursor, fault = await self._save_cursor_in_airflow(), ""
+            try:
+                async with self._writing:
+                    await in_thread(self._check_store)
+                if cursor.number != self._number_in_store:
+                    await in_thread(self.ledger.note_announced, cursor.number)
+                    self._number_in_store = cursor.number
+            except (StoreRefusedError, StoreUnavailableError) as error:
+                fault = str(error)
+                if not last_fault:
+                    log.warning("The watcher of %s cannot use the store, and will retry: %s", self.ledger.asset, fault)
+            await self._state.set(FAULT, last_fault := fault)
+
+    async def _save_cursor_in_airflow(self) -> Cursor:
+        cursor = self._confirmed
+        if cursor > self._in_airflow:
             await asyncio.sleep(_STOPPING_SECONDS)
-            await in_thread(self.ledger.note_announced, through)
+            kept = {"store": self._store_id, "at": cursor.at.isoformat(), "number": cursor.number}
+            await self._state.set(ANNOUNCED, kept)
+            self._in_airflow = cursor
+        return cursor
+
+    def _check_store(self) -> None:
+        self.ledger.check_intact()
+        if existing_store_id(self.ledger.objects) != self._store_id:
+            raise BarcaError(
+                f"{self.ledger.objects.locate('')} has been replaced. The watcher will start over from it."
+            )
+
+    async def _wait_for_restore(self) -> None:
+        """Until the ledger stands still."""
+
+        def look() -> tuple[bool, list[str]]:
+            objects = self.ledger.objects
+            is_there = bool(existing_store_id(objects)) and any(objects.keys(self.ledger.folder))
+            return is_there, self.ledger.names("volumes") + self.ledger.names("pages")
+
+        seen, still_for = await in_thread(look), 0
+        while still_for < (1 if seen[0] else _CHECKS_OF_AN_EMPTY_STORE):
+            await asyncio.sleep(_CHECK_SECONDS)
+            before, seen = seen, await in_thread(look)
+            still_for = still_for + 1 if seen == before else 0

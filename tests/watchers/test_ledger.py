@@ -1,3 +1,4 @@
+import datetime as dt
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -23,6 +24,34 @@ def test_entries_keep_their_order_across_restarts_and_volumes(store, monkeypatch
         ledger.append([Entry(subject) for subject in subjects[-2:]])
     store.objects.delete([ledger.key("volumes/000000")])  # As after a crash between a page and its volume.
     assert opened(store)[1] == list(enumerate(subjects, 1))
+
+
+def test_the_gap_that_the_first_release_left_after_a_restore_jams_nothing(store):
+    ledger, _ = opened(store)
+    for page, number in [(0, 1), (3, 4), (2, 5)]:
+        entry = Entry(str(page), id=f"{number}-x", number=number, at=dt.datetime.now(dt.UTC))
+        ledger.save(f"pages/000000/{page:02}", {"entries": [entry]})
+    opened(store)[0].append([Entry("new")])
+    assert opened(store)[1] == [(1, "0"), (4, "3"), (5, "2"), (6, "new")]
+
+
+def test_times_rise_though_the_clock_goes_back(store):
+    ledger, _ = opened(store)
+    ledger.date_after(ahead := dt.datetime.now(dt.UTC) + dt.timedelta(hours=1))
+    ledger.append([first := Entry("a")])
+    opened(store)[0].append([second := Entry("b")])
+    assert ahead < first.at < second.at
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_nothing_is_appended_after_a_page_that_was_lost_or_changed(store, is_rewritten):
+    ledger, _ = opened(store)
+    ledger.append([Entry("a")])
+    store.objects.delete([ledger.key("pages/000000/00")])
+    if is_rewritten:
+        opened(store)[0].append([Entry("other")])
+    with pytest.raises(BarcaError, match="restored from a backup"):
+        ledger.append([Entry("b")])
 
 
 def test_of_two_watchers_only_one_writes_a_page(store):

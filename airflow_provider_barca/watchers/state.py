@@ -1,0 +1,48 @@
+"""What a watcher keeps in Airflow's asset state store, which does not fail or go back in time with barca's store."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import Any
+
+from airflow.sdk.execution_time.context import AssetStateStoreAccessor
+
+from airflow_provider_barca.internals import has_supervisor, is_airflow_service
+
+log = logging.getLogger(__name__)
+
+ANNOUNCED = "barca.announced"
+"""The time and number of the last entry whose event Airflow has, and the id of the store that holds it."""
+
+STORE = "barca.store"
+"""The id of the watcher's store."""
+
+FAULT = "barca.fault"
+"""Why the watcher is failing, or empty."""
+
+_TIMEOUT_SECONDS = 30
+
+
+class WatcherState:
+    """Outside a triggerer, it lasts only as long as this object."""
+
+    def __init__(self, asset: str) -> None:
+        self._airflow = AssetStateStoreAccessor(name=asset) if has_supervisor() and is_airflow_service() else None
+        self._known: dict[str, Any] = {}
+
+    async def get(self, key: str) -> Any:
+        if self._airflow:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                self._known[key] = await self._airflow.aget(key)
+        return self._known.get(key)
+
+    async def set(self, key: str, value: Any) -> None:
+        """A failure stops no watcher, which has its store too."""
+        try:
+            if self._airflow and self._known.get(key) != value:
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    await self._airflow.aset(key, value)
+            self._known[key] = value
+        except Exception as error:
+            log.warning("Cannot set %s in %r: %r", key, self._airflow, error)
