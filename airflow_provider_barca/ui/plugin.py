@@ -12,6 +12,7 @@ from airflow.sdk.plugins_manager import AirflowPlugin
 import airflow_provider_barca.decorators.caching
 import airflow_provider_barca.decorators.sensor
 import airflow_provider_barca.drops.drop
+from airflow_provider_barca.watchers import listener
 
 if conf.get("barca", "store", fallback="").startswith("s3://"):
     with suppress(ImportError):  # Whatever opens the store says what to install.
@@ -35,6 +36,7 @@ def _tab(destination: str, href: str) -> Any:
 
 class BarcaPlugin(AirflowPlugin):
     name = "barca"
+    listeners = [listener]  # noqa: RUF012
     fastapi_apps = [{"name": "Artifacts", "app": LazyApp(), "url_prefix": "/barca"}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         _tab("task_instance", "barca/task?dag_id={DAG_ID}&run_id={RUN_ID}&task_id={TASK_ID}&map_index={MAP_INDEX}"),

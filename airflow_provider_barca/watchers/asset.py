@@ -38,6 +38,7 @@ def keep_events_through_pauses(dag: DAG) -> None:
     Airflow queues no event for a paused Dag. With `catchup`, it gives the Dag those it missed when the next one comes.
 
     A Dag that has a timetable or other Assets too is left alone, because `catchup` would reach into their past as well.
+    `catch_up.py` queues what any Dag has missed without waiting for a next event.
     """
     assets = scheduled_assets(dag)
     if type(dag.timetable) is AssetTriggeredTimetable and all(isinstance(each, WatchedAsset) for each in assets):
