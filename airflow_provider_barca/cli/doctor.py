@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from sqlalchemy.orm import Session
 
 from airflow_provider_barca import settings
 from airflow_provider_barca.cli.console import command, wants_json
+from airflow_provider_barca.cli.health import backlogs, watcher_faults
 from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.errors import BarcaError
@@ -25,6 +27,9 @@ from airflow_provider_barca.preview import printable
 from airflow_provider_barca.stores import open_store
 
 PROBES_FOLDER = "doctor/"
+
+_CATCH_UP_SECONDS = 30
+"""How long a triggerer gets to queue what a Dag missed, which may have been unpaused a moment ago."""
 
 
 class Finding(NamedTuple):
@@ -82,8 +87,9 @@ def _database_findings() -> Iterator[Finding]:
         with database() as session:
             session.scalar(select(DagModel.dag_id).limit(1))
             yield Finding("database", True, "Airflow's database answers.")
-            yield _finding("triggerer", _triggerer, session)
+            yield (triggerer := _finding("triggerer", _triggerer, session))
             yield _finding("watchers", _watchers, session)
+            yield _finding("consumers", _consumers, session, _CATCH_UP_SECONDS if triggerer.ok else 0)
     except BarcaError as error:
         yield Finding("database", False, str(error))
 
@@ -107,8 +113,25 @@ def _watchers(session: Session) -> str:
             )
             conflicts.append(f"{asset} is defined by {'; and by '.join(ways)}.")
     if conflicts:
-        raise BarcaError(f"{' '.join(conflicts)} Define each once, and import it wherever it is used.")
-    return f"No definitions conflict, among {count} of FileDrop and when_complete."
+        conflicts.append("Define each once, and import it wherever it is used.")
+    if faults := [*conflicts, *watcher_faults(session)]:
+        raise BarcaError(" ".join(faults))
+    return f"None is failing and no definitions conflict, among {count} of FileDrop and when_complete."
+
+
+def _consumers(session: Session, patience: float) -> str:
+    deadline = time.monotonic() + patience
+    while True:
+        found = backlogs(session)
+        unpaused = [each.consumer for each in found if not each.consumer.is_paused]
+        if time.monotonic() >= deadline or not any(each.catches_up for each in unpaused):
+            break
+        session.rollback()  # MySQL would go on reading the same snapshot.
+        time.sleep(1)
+    message = " ".join(map(str, found))
+    if unpaused:
+        raise BarcaError(message)
+    return message or "No Dag has missed an event."
 
 
 def _definitions(session: Session) -> dict[str, dict[str, set[str]]]:

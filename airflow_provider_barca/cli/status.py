@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from airflow_provider_barca.cli.console import command, print_table, progress, wants_json
+from airflow_provider_barca.cli.health import backlogs, watcher_faults
 from airflow_provider_barca.cli.values import rows_in, to_json
+from airflow_provider_barca.datasets.consumers import database
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.preview import cell_text, first_rows, has_rows, printable, size_text
 from airflow_provider_barca.result_history import Version, age_text, newest_versions
@@ -21,12 +25,22 @@ RECENT = 10
 @command
 def run(args: Namespace) -> None:
     store = open_store()
-    if args.name:
-        _show_one(open_directory(store).full_name(args.name), store, args)
+    dataset = open_directory(store).full_name(args.name) if args.name else None
+    if dataset:
+        _show_one(dataset, store, args)
     elif args.sample:
         raise BarcaError("--sample shows the rows of one Dataset. Give its name too.")
     else:
         _show_all(store, args)
+    sys.stdout.flush()
+    _warn(dataset)
+
+
+def _warn(dataset: str | None) -> None:
+    """On standard error, which a script that reads the JSON can ignore."""
+    with suppress(BarcaError), database() as session:  # The rest needs no database, and `doctor` reports its lack.
+        for warning in (*watcher_faults(session), *map(str, backlogs(session, dataset))):
+            print(printable(warning), file=sys.stderr)
 
 
 def _recent(dataset: str, store: Store) -> list[Version]:

@@ -4,9 +4,10 @@ import pytest
 
 from airflow_provider_barca.result_history import schema_changes
 from airflow_provider_barca.stores import open_catalog
-from tests.cli.running import in_a_pipe, in_a_terminal, refusal
+from tests.cli.running import in_a_pipe, in_a_terminal, refusal, use_database
 from tests.local_airflow import day
-from tests.store.results import label
+from tests.store.results import label, record
+from tests.watchers.consuming import Consuming, result
 
 
 def test_status_of_all_and_of_one(sales, put):
@@ -53,3 +54,15 @@ def test_history_marks_changes_of_schema(sales):
 )
 def test_changes_of_schema(after, changes):
     assert schema_changes((("a", "int64"), ("b", "bool")), after) == changes
+
+
+def test_status_warns_of_what_waits_and_needs_no_database(local, capsys, monkeypatch, tmp_path):
+    dag = Consuming(local)
+    record(open_catalog(dag.asset.name), 1)
+    dag.pause()
+    dag.emit(result(1))
+    listed = in_a_pipe("status")
+    assert f"{dag.dag_id} is paused, and will catch up on 1 event of {dag.asset.name}" in capsys.readouterr().err
+    use_database(monkeypatch, tmp_path / "empty.db")
+    assert in_a_pipe("status") == listed
+    assert dag.dag_id not in capsys.readouterr().err
