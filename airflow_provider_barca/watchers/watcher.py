@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import datetime as dt
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,6 +52,7 @@ class Watcher(ABC):
         self._store_id = ""
         self._outbox: asyncio.Queue[Entry | asyncio.Task[None]] = asyncio.Queue()
         self._confirmed = self._in_airflow = BEGINNING
+        self._trusted_from = 0.0
         self._number_in_store: int | None = 0
         self._has_confirmed_more = asyncio.Event()
         self._room = asyncio.Semaphore(_IN_FLIGHT)
@@ -88,6 +90,7 @@ class Watcher(ABC):
     def confirm(self, entries: Sequence[Entry]) -> None:
         """Airflow's database has the events of these, the oldest announcements that were not yet confirmed."""
         self._confirmed = max(self._confirmed, entries[-1].cursor)
+        self._trusted_from = time.monotonic() + _STOPPING_SECONDS
         self._has_confirmed_more.set()
         for _ in entries:
             self._room.release()
@@ -103,6 +106,7 @@ class Watcher(ABC):
 
     async def wind_down(self) -> None:
         """After a fault, see to it that the next watcher repeats no event."""
+        await self._save_cursor_in_airflow()
         await asyncio.sleep(_STOPPING_SECONDS)  # For the confirmations that are on their way.
         await self._save_cursor_in_airflow()
         try:
@@ -158,7 +162,7 @@ class Watcher(ABC):
     async def _save_cursor_in_airflow(self) -> Cursor:
         cursor = self._confirmed
         if cursor > self._in_airflow:
-            await asyncio.sleep(_STOPPING_SECONDS)
+            await asyncio.sleep(self._trusted_from - time.monotonic())
             kept = {"store": self._store_id, "at": cursor.at.isoformat(), "number": cursor.number}
             await self._state.set(ANNOUNCED, kept)
             self._in_airflow = cursor
