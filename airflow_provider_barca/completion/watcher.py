@@ -64,13 +64,17 @@ class CompletionWatcher(Watcher):
     ) -> None:
         super().__init__(asset)
         # Airflow runs a drop's own watcher only while a Dag is scheduled on the drop itself.
-        self._drops = [DropWatcher(name, **each, ledger=f"{asset}/{name}") for name, each in (drops or {}).items()]
+        self._drops = [DropWatcher(name, **each, serving=asset) for name, each in (drops or {}).items()]
         self._catalogs = [open_catalog(dataset) for dataset in datasets]
         self._per, self._expect, self._ignores = per, expect, existing == "ignore"
         self._timeout = dt.timedelta(seconds=timeout) if timeout else None
         self._waiting: dict[str, _Waiting] = {}
         self._done: dict[str, _Done] = {}
         self._seen: set[str] = set()
+
+    @property
+    def fault(self) -> str:
+        return " ".join(filter(None, (drop.fault for drop in self._drops)))
 
     def recall(self, entry: Entry) -> None:
         assert entry.payload

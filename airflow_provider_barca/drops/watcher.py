@@ -51,8 +51,6 @@ class _Start:
 
 
 class DropWatcher(Watcher):
-    """`ledger` names a ledger of its own, for a watcher that only keeps the drop's copies for `when_complete`."""
-
     def __init__(
         self,
         asset: str,
@@ -62,10 +60,10 @@ class DropWatcher(Watcher):
         settle: float,
         marker: str | None,
         existing: str,
-        ledger: str | None = None,
+        serving: str | None = None,
         **_: Any,
     ) -> None:
-        super().__init__(ledger or asset)
+        super().__init__(asset, serving)
         self._pattern, self._interval, self._ignores = Pattern.parse(path), poke_interval, existing == "ignore"
         self._objects, self._keys = open_objects(self._pattern.root), Keys(self._pattern)
         self._copies = Copies(open_catalog(asset), self._pattern)
@@ -79,6 +77,10 @@ class DropWatcher(Watcher):
         self._lanes: dict[str, asyncio.Queue[ObjectInfo]] = {
             lane: asyncio.Queue() for lane in ("small", "large", "ignored")
         }
+
+    @property
+    def fault(self) -> str:
+        return self._arrivals.fault or ""
 
     def recall(self, entry: Entry) -> None:
         self._reasons.pop(entry.subject, None)

@@ -4,9 +4,9 @@ import json
 
 import polars as pl
 import pytest
+from airflow_provider_barca.datasets.merging import covered
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get, sink
-from airflow_provider_barca.datasets.merging import covered
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from tests.cli.running import in_a_pipe
 from tests.datasets.test_consuming import Sales, values
