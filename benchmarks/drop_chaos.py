@@ -107,8 +107,6 @@ def run(home, files, kills, seed=0, patience=600):
         at_their_times([(at, deliver, *rest) for at, *rest in writes], started)
         for work in [upsetting, *written]:
             work.result()
-        # A Dag that was paused is caught up when the next file comes.
-        deliver("last", expected.setdefault("last", letter("last", 1)))
         with suppress(TimeoutError):
             cluster.wait(lambda: time.sleep(1) or is_over(), "every file", patience)
         return tally(cluster, expected, events_at[False] - events_at[True])

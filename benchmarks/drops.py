@@ -79,7 +79,7 @@ def make_files(folder, count, prefix="file"):
 
 async def seen(home, count=100_000):
     from airflow_provider_barca import FileDrop
-    from airflow_provider_barca.drops import watcher
+    from airflow_provider_barca.drops import copies
 
     make_files(home / "in", count)
     drop, started = FileDrop(home / "in/*.csv", name="seen"), time.perf_counter()
@@ -88,7 +88,7 @@ async def seen(home, count=100_000):
         show(f"{count:,} files that are there at the start, all announced in", f"{time.perf_counter() - started:.1f} s")
         show("  longest stall of the loop", f"{max(watched.stalls) * 1000:.0f} ms")
         await asyncio.sleep(7)  # Until the last confirmation is on record.
-    with patch.object(watcher, "digest_if_still", wraps=watcher.digest_if_still) as reads:
+    with patch.object(copies, "read_still", wraps=copies.read_still) as reads:
         make_files(home / "in", 1, "while-down")
         started = time.perf_counter()
         async with watching(drop) as watched:
@@ -111,8 +111,8 @@ async def burst(home):
     def claim_and_take(drop, number, payload):
         event = SimpleNamespace(asset=drop, extra={"payload": payload}, timestamp=0)
         dag_run = SimpleNamespace(dag_id="dag", run_id=f"run {number}", conf=None, consumed_asset_events=[event])
-        admit(run := Run({"dag_run": dag_run}))
-        return drop.take(run)[0].key
+        admit(run := Run({"dag_run": dag_run, "dag": SimpleNamespace(timetable=None)}))
+        return drop.take(run).items[0].key
 
     costs = {}
     for count in (500, 5000):
@@ -146,7 +146,7 @@ async def large(home):
         watched.stalls.clear()
         (home / "large.ready").rename(home / "large.csv")
         await watched.events.get()
-        show("A 2 GB file is hashed and announced in", f"{time.perf_counter() - started:.1f} s")
+        show("A 2 GB file is copied and announced in", f"{time.perf_counter() - started:.1f} s")
         show(
             "  longest stall of the loop",
             f"{max(watched.stalls) * 1000:.1f} ms",

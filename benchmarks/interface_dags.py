@@ -56,11 +56,10 @@ for dag_id, decorate in {"steps": step if IS_BARCA else by_hand, "plain_tasks": 
     with DAG(dag_id, schedule=None):
         decorate(count)(decorate(in_stock)(decorate(supplies)()))
 
-for dag_id, outlets in {"mapping": [], "mapping_with_outlet": [Asset("squares")]}.items():
-    with DAG(dag_id, schedule=None):
-        items = step(lambda dag_run: list(range(dag_run.conf["count"])), task_id="items")()
-        squares = step(lambda n: n * n, task_id="square", outlets=outlets).expand(n=items)
-        step(lambda squares: sum(squares), task_id="total")(squares)
+with DAG("mapping", schedule=None):
+    items = step(lambda dag_run: list(range(dag_run.conf["count"])), task_id="items")()
+    squares = step(lambda n: n * n, task_id="square").expand(n=items)
+    step(lambda squares: sum(squares), task_id="total")(squares)
 
 
 def add_sensors():

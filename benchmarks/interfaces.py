@@ -247,18 +247,17 @@ class Bench:
     def mapping(self, count):
         """One Airflow at a time, and only the parts of it that tasks need."""
 
-        def run_alone(side, dag_id="mapping"):
+        def run_alone(side):
             self.stop()
             cluster = self.start(side, FOR_MAPPING)
             cluster.kill("triggerer")
             cluster.kill("dag-processor")
-            run(cluster, dag_id, count=1)  # The API server's first task takes seconds.
-            return run(cluster, dag_id, count=count)
+            run(cluster, "mapping", count=1)  # The API server's first task takes seconds.
+            return run(cluster, "mapping", count=count)
 
         ours, plain = map(run_alone, self.envs)
         yield "Map and reduce", ours.seconds, plain.seconds
         yield "  the reducing step", ours.durations["total"], plain.durations["total"]
-        yield "  against tasks with an outlet each", ours.seconds, run_alone("plain", "mapping_with_outlet").seconds
 
 
 MEASURES = ("tables", "sensors", "reading", "commands", "publishing", "testing", "parsing", "replaying", "mapping")

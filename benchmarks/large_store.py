@@ -34,10 +34,10 @@ def build(root, datasets, results_each):
     import numpy as np
     import polars as pl
 
-    from airflow_provider_barca.store.artifact import Label, Producer
     from airflow_provider_barca.store.local import LocalObjects
     from airflow_provider_barca.store.names import slug
     from airflow_provider_barca.stores import open_catalog, open_store
+    from tests.store.results import label
 
     class Unflushed(LocalObjects):
         def put(self, key, data):
@@ -52,15 +52,16 @@ def build(root, datasets, results_each):
     store.objects = Unflushed(root)
     for number in range(datasets):
         catalog = open_catalog(f"dag{number}.step{number}", store)
-        model = store.save(table, Label(Producer(f"dag{number}", f"step{number}", "", start), dataset=catalog.dataset))
+        task = {"dag_id": f"dag{number}", "task_id": f"step{number}"}
+        model = store.save(table, label(catalog.dataset, **task))
         for day in range(results_each):
             when = start + dt.timedelta(days=day)
             attempts.append(attempt := uuid.uuid4())
-            producer = replace(model.producer, run_id=f"scheduled__{when:%F}", run_after=when, attempt=str(attempt))
-            key = f"artifacts/{slug(catalog.dataset)}/{slug(producer.run_id)}/{attempt.hex}.parquet"
+            made = label(catalog.dataset, run_id=f"scheduled__{when:%F}", run_after=when, attempt=str(attempt), **task)
+            key = f"artifacts/{slug(catalog.dataset)}/{slug(made.producer.run_id)}/{attempt.hex}.parquet"
             os.mkdir(os.path.dirname(path := store.objects.locate(key)))
             os.link(model.path, path)
-            catalog.commit(replace(model, producer=producer, key=key, path=path, stored_at=when))
+            catalog.commit(replace(model, **vars(made), key=key, path=path, stored_at=when))
         os.unlink(model.path)
     return attempts
 

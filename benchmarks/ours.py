@@ -1,13 +1,12 @@
 """Our side of every hand-off benchmark: all that a step does between its return and the next step's first line."""
 
-import datetime as dt
 import json
 import os
 import uuid
 
 from airflow_provider_barca.reading import read_as
-from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.stores import open_catalog, open_store
+from tests.store.results import label
 
 
 class Handoff:
@@ -23,11 +22,11 @@ class Handoff:
 
         os.environ["AIRFLOW__BARCA__STORE"] = self.store_url
         attempt = uuid.uuid4()
-        producer = Producer("bench", "step", f"run_{attempt}", dt.datetime.now(dt.UTC), attempt=str(attempt))
         store = open_store()
-        artifact = store.save(value, Label(producer, dataset="bench.step"), serializer=serializer)
-        catalog = open_catalog("bench.step", store)
+        artifact = store.save(value, label("bench.step", attempt=str(attempt)), serializer=serializer)
+        catalog, producer = open_catalog("bench.step", store), artifact.producer
         catalog.propose(artifact)
+        catalog.pending(beside=[artifact]), catalog.standing({})  # As a step does, to learn whether its result stands.
         coordinate = XComCoordinate(producer.dag_id, producer.run_id, producer.task_id, attempt)
         row = BarcaXComBackend.store_value(coordinate, "return_value", artifact)
         catalog.commit(artifact)

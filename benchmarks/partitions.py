@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from airflow_provider_barca import get
-from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.partitions import Selector
 from airflow_provider_barca.stores import open_catalog, open_store
 from benchmarks.measure import interleaved, print_target
+from tests.store.results import label
 
 FIRST_DAY = dt.datetime(1750, 1, 1, tzinfo=dt.UTC)
 
@@ -26,11 +26,8 @@ def fill(store, name, count, table=None):
     catalog, artifact = open_catalog(name, store), None
     with mock.patch("os.fsync"):  # Filling is not what is measured.
         for number in range(count):
-            producer = Producer("bench", "step", f"run {number}", FIRST_DAY + dt.timedelta(days=number))
-            label = Label(producer, dataset=name, partition={"ds": ds(number)})
-            artifact = (
-                store.save(table, label) if table is not None or not artifact else replace(artifact, **vars(label))
-            )
+            made = label(name, run_after=FIRST_DAY + dt.timedelta(days=number), partition={"ds": ds(number)})
+            artifact = store.save(table, made) if table is not None or not artifact else replace(artifact, **vars(made))
             catalog.commit(artifact)
     return catalog
 

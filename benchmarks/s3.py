@@ -24,7 +24,6 @@ import pyarrow.parquet as pq
 import s3fs
 
 from airflow_provider_barca import formats
-from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.entries import Entry
 from airflow_provider_barca.store.records import encode_record
 from airflow_provider_barca.stores import open_catalog, open_store
@@ -34,6 +33,7 @@ from benchmarks.ours import Handoff
 from benchmarks.s3_server import running_radosgw
 from tests.fault_proxy import running_proxy
 from tests.s3_server import ACCESS_KEY, SECRET_KEY
+from tests.store.results import label
 
 BUCKET = "bench"
 DIRECT, TLS, COUNTED = (f"s3://{conn_id}@{BUCKET}/store" for conn_id in ("direct", "tls", "counted"))
@@ -160,11 +160,10 @@ def requests(proxy, versions):
     )
 
     catalog, now = open_catalog("history", open_store(DIRECT)), dt.datetime.now(dt.UTC)
-    artifact = open_store(DIRECT).save(1, Label(Producer("bench", "history", "run", now), dataset="history"))
+    artifact = open_store(DIRECT).save(1, label("history"))
 
     def add_version(age):
-        producer = Producer("bench", "history", f"run_{age}", now - dt.timedelta(minutes=age))
-        version = artifact.relabelled(Label(producer, dataset="history"))
+        version = artifact.relabelled(label("history", run_after=now - dt.timedelta(minutes=age)))
         # Only the history, which is all that `newest` reads: whole commits would take the server five times as long.
         key = f"{catalog.folder}history/{Entry.of(version).history_path}"
         catalog.objects.put(key, encode_record(version.reference()))

@@ -7,7 +7,6 @@ pyarrow takes minutes, so it runs once, and on a quarter of the rows unless --fu
 """
 
 import argparse
-import datetime as dt
 import filecmp
 import json
 import re
@@ -31,21 +30,20 @@ def stored(rows):
     if not reference.exists():
         import polars as pl
 
-        from airflow_provider_barca.store.artifact import Label, Producer
         from benchmarks.data import lineitem_file
+        from tests.store.results import label
 
         table = pl.scan_parquet(lineitem_file(3.34)).head(rows)
         table = table.with_columns(pl.selectors.decimal().cast(pl.Float64), day=pl.col("l_shipdate").dt.ordinal_day())
-        label = Label(Producer("bench", "step", "run", dt.datetime.now(dt.UTC)), dataset="bench.step")
-        artifact = open_store().save(table.with_columns(pl.col("day").clip(1, 365)), label)
+        artifact = open_store().save(table.with_columns(pl.col("day").clip(1, 365)), label())
         reference.write_text(json.dumps(artifact.reference()))
     return reference
 
 
-def open_store():
+def open_store(url=None):
     from airflow_provider_barca import stores
 
-    return stores.open_store(str(CACHE / "sinks-store"))
+    return stores.open_store(url or str(CACHE / "sinks-store"))
 
 
 def write(writer, reference, folder):
@@ -68,7 +66,6 @@ def write(writer, reference, folder):
         def action():
             shutil.copyfile(source, target)
     else:
-        from airflow_provider_barca.locations import open_objects
         from airflow_provider_barca.outcomes import AirflowOutcomes
         from airflow_provider_barca.sinks.declaration import Sink
         from airflow_provider_barca.sinks.export import export
@@ -79,7 +76,7 @@ def write(writer, reference, folder):
         artifact = Artifact.parse(record, open_store())
 
         def action():
-            export(sink, sink.path, artifact, Ledger(open_objects(f"{folder}/ledger"), AirflowOutcomes()))
+            export(sink, sink.path, artifact, Ledger(open_store(f"{folder}/ledger"), AirflowOutcomes()))
 
     start, cpu = time.perf_counter(), time.process_time()
     action()

@@ -115,12 +115,14 @@ def test_testing_steps(commands, save_dag, monkeypatch):
 @runs("airflow barca", page="cli")
 def test_looking_at_results(commands, local):
     for amount, ds in enumerate(["2023-12-31", "2024-01-31", "2024-02-01"], 1):
-        record(open_catalog("sales.clean"), pl.DataFrame({"amount": [amount]}), partition={"ds": ds, "store": "north"})
-    value, sums, datasets, described, history = map(airflow, commands)
+        made = {"partition": {"ds": ds, "store": "north"}, "run_id": f"scheduled__{ds}T00:00:00+00:00"}
+        record(open_catalog("sales.clean"), pl.DataFrame({"amount": [amount]}), **made)
+    value, sums, datasets, described, retraction, history = map(airflow, commands)
     assert value == [{"amount": 2, "ds": "2024-01-31", "store": "north"}]
     assert sums == [{"store": "north", "sum(amount)": 5}]
     assert [each["dataset"] for each in datasets] == ["sales.clean"]
     assert [row["amount"] for row in described["sample"]] == [3]
+    assert [each["partition"]["ds"] for each in retraction["retracted"]] == ["2024-02-01"]
     assert [each["partition"]["ds"] for each in history] == ["2024-02-01", "2024-01-31", "2023-12-31"]
 
 

@@ -13,14 +13,13 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from airflow_provider_barca.datasets.merging import covered
 
 from airflow_provider_barca import Artifact, BarcaError, File, FileDrop, get, when_complete
 from airflow_provider_barca.delivered import read_delivered
 from airflow_provider_barca.formats import Reader
 from airflow_provider_barca.rows import encode_row
 from airflow_provider_barca.sensors import BarcaPartitionSensor
-from airflow_provider_barca.store.partitions import make_partition
+from airflow_provider_barca.store.partitions import joined, make_partition
 from airflow_provider_barca.stores import open_catalog, open_store
 from tests.sensors.driving import drive, make
 from tests.sinks.conftest import Exports
@@ -53,9 +52,8 @@ def referred_to(**partition):
     return Artifact.parse(stored(1).reference() | {"partition": partition}, open_store())
 
 
-def merged(**counts):
-    inputs = [[{name: value} for value in range(count)] for name, count in counts.items()]
-    return covered({}, inputs, [partition for each in inputs for partition in each])
+def called_for(**counts):
+    return joined([{name: value} for value in range(count)] for name, count in counts.items())
 
 
 def looked_up(**partition):
@@ -139,7 +137,11 @@ CASES = {
         lambda: partitioned(a=10**5000),
         lambda: partitioned(a=[10**5000]),
     ),
-    "Partitions that it covers": ("100,000", lambda: merged(a=11, b=9091), lambda: merged(a=10_000, b=10_000)),
+    "Partitions that a step is called for": (
+        "100,000",
+        lambda: called_for(a=11, b=9091),
+        lambda: called_for(a=10_000, b=10_000),
+    ),
     "A path": ("4,096", lambda: FileDrop("/" + "a" * 4096, name="x"), lambda: FileDrop("/{a}" * 10**6, name="x")),
     "`**` in a path": ("most 4 ", lambda: FileDrop("/**" * 5, name="x"), lambda: FileDrop("/**" * 1000, name="x")),
     "Partitions that a sensor awaits": (
