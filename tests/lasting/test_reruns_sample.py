@@ -261,17 +261,18 @@ def test_files_lists_what_each_drop_saw():
 def test_a_step_reads_an_old_xcom_row(local, monkeypatch, row, expected):
     def run_task_as_before_the_upgrade(ti, task):
         result = run_task(ti, task)
-        with create_session() as session:
-            session.execute(update(XComModelV2).where(XComModelV2.value == mark).values(value=kept(f"xcom/{row}")))
+        if ti.task_id == "push":
+            with create_session() as session:
+                session.execute(update(XComModelV2).filter_by(task_instance_id=ti.id).values(value=kept(f"xcom/{row}")))
         return result
 
     def read(table: pl.DataFrame):
         return table
 
-    mark, run_task = uuid.uuid4().hex, supervisor.run_task_in_process
+    run_task = supervisor.run_task_in_process
     monkeypatch.setattr(supervisor, "run_task_in_process", run_task_as_before_the_upgrade)
     with local.dag() as new:
-        barca_task(read)(task(task_id="push")(lambda: mark)())
+        barca_task(read)(task(task_id="push")(lambda: 1)())
     local.run(new).succeeded()
     assert numbers(f"{new.dag_id}.read") == expected
 
