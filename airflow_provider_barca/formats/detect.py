@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import sys
+from collections.abc import Iterator
+from typing import Any, TypeGuard
 
+from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.model import Reader
 
 
@@ -23,6 +27,16 @@ def reader_for(cls: object) -> Reader | None:
 def table_type(value: object) -> Reader | None:
     """Which of the five table types `value` is, if any."""
     return reader_for(type(value))
+
+
+def refuse_subclass(table: object, kind: Reader) -> None:
+    if not kind.is_lazy and type(table).__module__.split(".")[0] != kind.value.split(".")[0]:
+        raise InexactError(f"{type_name(table)} is a subclass of {kind.value}")
+
+
+def is_stream(value: object) -> TypeGuard[Iterator[Any]]:
+    """Whether `value` is taken to yield tables. An open file is an iterator too, but of lines."""
+    return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
 
 def type_name(value: object) -> str:

@@ -19,13 +19,18 @@ _BATCH_ROWS = 2**18
 
 def write(table: Outgoing, path: Path) -> int:
     """Write the table and return its number of rows."""
-    stored = stored_schema(fields.rewrite_schema(table.schema, _with_fixed_dictionary))
-    stored, rows = stored.with_metadata({SCHEMA_KEY: fields.pack_schema(table.schema)}), 0
+    stored, rows = file_schema(table.schema), 0
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, stored) as writer:
         for piece in table.pieces:
             writer.write_table(conform(piece, stored).unify_dictionaries(), max_chunksize=_BATCH_ROWS)
             rows += len(piece)
     return rows
+
+
+def file_schema(schema: pa.Schema) -> pa.Schema:
+    """The stored types, with the table's own recorded for `own_schema`."""
+    stored = stored_schema(fields.rewrite_schema(schema, _with_fixed_dictionary))
+    return stored.with_metadata({SCHEMA_KEY: fields.pack_schema(schema)})
 
 
 def _with_fixed_dictionary(field: pa.Field) -> pa.Field:
@@ -41,10 +46,10 @@ def open_table(source: Source, *, eager: bool) -> Incoming:
     if not (eager or source.is_local):
         return _RemoteTable(source)
     table = pa.ipc.open_file(pa.py_buffer(source.read())).read_all()
-    return InMemory(table, _own_schema(table.schema))
+    return InMemory(table, own_schema(table.schema))
 
 
-def _own_schema(stored: pa.Schema) -> pa.Schema:
+def own_schema(stored: pa.Schema) -> pa.Schema:
     recorded = (stored.metadata or {}).get(SCHEMA_KEY)
     return stored if recorded is None else fields.unpack_schema(recorded)
 
@@ -55,7 +60,7 @@ class _RemoteTable(Incoming):
     def __init__(self, source: Source) -> None:
         self.source = source
         with source.open() as file:
-            self.schema = _own_schema(pa.ipc.open_file(file).schema)
+            self.schema = own_schema(pa.ipc.open_file(file).schema)
 
     def pieces(self, columns: Sequence[int], *, whole: bool) -> Iterator[pa.Table]:
         with self.source.open() as file:

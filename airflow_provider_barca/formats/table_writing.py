@@ -40,7 +40,7 @@ def write(value: Any, kind: Reader, path: Path, format: str) -> Content:
             return Content(format, kind.value, rows, _polars_columns(schema), details)
     if kind is Reader.DUCKDB and format == "parquet" and (content := _write_by_duckdb(value, path)):
         return content
-    return _write_through_arrow(arrow_side(kind).outgoing(value), kind, path, format)
+    return write_through_arrow(arrow_side(kind).outgoing(value), kind, path, format)
 
 
 def _write_by_duckdb(relation: Any, path: Path) -> Content | None:
@@ -60,7 +60,7 @@ def _write_by_duckdb(relation: Any, path: Path) -> Content | None:
     return Content("parquet", Reader.DUCKDB.value, rows, columns, details)
 
 
-def _write_through_arrow(table: Outgoing, kind: Reader, path: Path, format: str) -> Content:
+def write_through_arrow(table: Outgoing, kind: Reader, path: Path, format: str) -> Content:
     table = table.with_a_column()
     has_run = False
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import json, pickle, table_reading, table_writing
-from airflow_provider_barca.formats.detect import table_type, type_name
+from airflow_provider_barca.formats.detect import is_stream, refuse_subclass, table_type, type_name
 from airflow_provider_barca.formats.faults import InexactError, full_disk_as_os_error
 from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.formats.model import SERIALIZERS, Content, Part, Reader
@@ -28,6 +28,10 @@ def write(value: object, path: Path, *, serializer: str | None = None, allow_pic
         if serializer is None and (type(value) is bytes or isinstance(value, File)):
             return _write_file(value, path)
         format = first_format(value, serializer)
+        if is_stream(value) and format != "json":
+            from airflow_provider_barca.formats import streams
+
+            return streams.write(value, path, format)
         try:
             return json.write(value, path) if format == "json" else _write_table(value, path, format)
         except InexactError as error:
@@ -43,7 +47,7 @@ def write(value: object, path: Path, *, serializer: str | None = None, allow_pic
 
 def first_format(value: object, serializer: str | None) -> str:
     """The format that `write` tries first for anything but a file."""
-    return serializer or ("parquet" if table_type(value) else "json")
+    return serializer or ("parquet" if table_type(value) or is_stream(value) else "json")
 
 
 def read(source: Source, content: Content, reader: Reader | None = None) -> Any:
@@ -64,8 +68,7 @@ def _write_table(value: object, path: Path, format: str) -> Content:
     kind = table_type(value)
     if kind is None:
         raise InexactError(f"a {type_name(value)} is not a table")
-    if not kind.is_lazy and type(value).__module__.split(".")[0] != kind.value.split(".")[0]:
-        raise InexactError(f"{type_name(value)} is a subclass of {kind.value}")
+    refuse_subclass(value, kind)
     try:
         return table_writing.write(value, kind, path, format)
     except RecursionError:  # Its types could not even be walked, so a pickle would fail too.

@@ -19,6 +19,20 @@ from airflow_provider_barca.formats.arrow.table import Extreme, Incoming
 from airflow_provider_barca.formats.faults import InexactError
 
 
+class MismatchError(BarcaError):
+    """A column has types that no one type holds."""
+
+    @property
+    def reason(self) -> str:
+        return self.args[0]
+
+    def __str__(self) -> str:
+        return (
+            f"The tables cannot be read as one: {self.reason}. "
+            "Cast it to one type in the upstream step, or annotate the parameter as a list of tables."
+        )
+
+
 class United(Incoming):
     """Tables one after another, each with its dimensions as columns, and with nulls for the columns that it lacks."""
 
@@ -92,10 +106,7 @@ def _unite_column(same: list[pa.Field], *, is_everywhere: bool) -> pa.Field:
             raise InexactError(f"{rivals[0]} in one and {rivals[1]} in another")
         field = reduce(_unite, same)
     except InexactError as error:
-        raise BarcaError(
-            f"The tables cannot be read as one: column {same[0].name!r} is {error}. "
-            "Cast it to one type in the upstream step, or annotate the parameter as a list of tables."
-        ) from None
+        raise MismatchError(f"column {same[0].name!r} is {error}") from None
     if fields.is_text(field.type) and None not in dtypes:  # Periods are categoricals, and have united as their labels.
         field = fields.marked(field, pandas=json.dumps({"dtype": dtypes.pop()}))
     if is_everywhere and len(typed) == len(same):
@@ -109,6 +120,8 @@ def _period_or_interval(field: pa.Field) -> str | None:
     described = json.loads(fields.mark(field, "pandas") or "{}")
     if described.get("dtype") == "period":
         return fields.mark(fields.unpack(described["categories"]).field(0), "period")
+    if described.get("dtype", "").startswith("period["):  # Periods that have been united before.
+        return described["dtype"]
     return f"interval[{described['closed']}]" if described.get("dtype") == "interval" else None
 
 
