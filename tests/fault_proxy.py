@@ -104,6 +104,28 @@ def stall(exchange):
     exchange.close_connection = True
 
 
+class Hold:
+    """Keeps a request on its way, as a congested network does. It reaches the server when it is released."""
+
+    def __init__(self):
+        self.has_come, self._is_released, self._has_landed = (threading.Event() for _ in range(3))
+
+    def __call__(self, exchange):
+        body = exchange.read_body()
+        self.has_come.set()
+        if self._is_released.wait(120):
+            reply = exchange.forward(body)
+            self.status = reply[0]
+            self._has_landed.set()
+            exchange.reply(*reply)
+
+    def release(self):
+        """The server's status."""
+        self._is_released.set()
+        assert self._has_landed.wait(30)
+        return self.status
+
+
 class _Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -127,15 +149,28 @@ class _Exchange(BaseHTTPRequestHandler):
             raise ConnectionResetError
         return body
 
-    def forward(self):
+    def forward(self, body=None):
+        body = self.read_body() if body is None else body
+        if self._completes_over_another_version():
+            refusal = b"<Error><Code>PreconditionFailed</Code></Error>"
+            return 412, [("Content-Length", len(refusal))], refusal
         with closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
-            upstream.request(self.command, self.path, self.read_body(), dict(self.headers))
+            upstream.request(self.command, self.path, body, dict(self.headers))
             reply = upstream.getresponse()
             body = reply.read()
         hop_by_hop = ("connection", "transfer-encoding", "content-length")
         headers = [(name, value) for name, value in reply.getheaders() if name.lower() not in hop_by_hop]
         size = reply.getheader("Content-Length", 0) if self.command == "HEAD" else len(body)
         return reply.status, [*headers, ("Content-Length", size)], body
+
+    def _completes_over_another_version(self):
+        """S3 checks If-Match on the last request of a multipart upload, and moto does not."""
+        if not (self.command == "POST" and "If-Match" in self.headers):
+            return False
+        with closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
+            signed = {name: self.headers[name] for name in ("Host", "Authorization")}
+            upstream.request("HEAD", self.path.partition("?")[0], headers=signed)
+            return upstream.getresponse().getheader("ETag") != self.headers["If-Match"]
 
     def reply(self, status, headers, body):
         body = b"" if self.command == "HEAD" else body

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path, PurePosixPath
 
 from airflow_provider_barca.locations import open_objects
@@ -17,7 +18,12 @@ _UNFINISHED = ".barca-{}.tmp"
 
 
 class Destination:
-    """:ivar guard: called before each change, and raises if the writer has lost its turn."""
+    """
+    A request to S3 may land long after its writer has lost its turn. So each change there is conditional on `seen`,
+    the versions of the files that the writer found when its turn began.
+
+    :ivar guard: called before each change, and raises if the writer has lost its turn.
+    """
 
     def __init__(self, url: str) -> None:
         self.objects = open_objects(url, private=False)
@@ -36,14 +42,18 @@ class Destination:
         """The files under `folder`, without the hidden ones that file browsers and killed writers leave."""
         return {info.key: info.version for info in self.objects.scan(folder) if not _is_hidden(info.key)}
 
-    def put(self, files: Mapping[str, Path]) -> None:
+    def put(self, files: Mapping[str, Path], seen: Mapping[str, str]) -> None:
         """Copy local files to their keys."""
+        context = copy_context()  # Airflow looks up connections through context variables.
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(self._put, files, files.values()))
+            list(pool.map(lambda key: context.copy().run(self._put, key, files[key], seen.get(key)), files))
 
-    def remove(self, keys: Collection[str]) -> None:
+    def remove(self, keys: Collection[str], seen: Mapping[str, str]) -> None:
         self.guard()
-        self.objects.delete(keys)
+        if self.objects.is_local:
+            self.objects.delete(keys)
+        else:
+            self.objects.delete_if({key: seen[key] for key in keys if key in seen})
 
     def tidy(self, keys: Iterable[str], scope: str) -> None:
         """Clear up after files that are gone: what a killed writer left of them, and empty folders in `scope`."""
@@ -53,10 +63,10 @@ class Destination:
                 for folder in PurePosixPath(key).parents[: key.count("/") - scope.count("/")]:
                     os.rmdir(self.objects.locate(str(folder)))
 
-    def _put(self, key: str, path: Path) -> None:
+    def _put(self, key: str, path: Path, version: str | None) -> None:
         if not self.objects.is_local:
             self.guard()
-            self.objects.upload(path, key)
+            self.objects.put_if(key, path, version)
             return
         # Made beside its target, so that it is on the same file system and inherits the folder's group.
         unfinished = self._unfinished(key)

@@ -63,25 +63,32 @@ class ScopeWrite:
         written.files |= dict.fromkeys(files, "")
         written.content, written.key_types = "", staged.key_types
         self._ledger.write(self._destination.identity(self._scope), written)
-        self._replace(old, files, folders, marks_scope, staged.folder)
+        self._replace(old, present, files, folders, marks_scope, staged.folder)
         written.content = self._writer.content if len(folders) == len(made) else ""
         self._finish(written, folders, self._destination.versions(self._scope))
         log.info("Exported %s: %d files in %d partitions.", self._location, len(files), len(folders))
 
     def _replace(
-        self, old: set[str], files: dict[str, Path], folders: set[str], marks_scope: bool, staging: Path
+        self,
+        old: set[str],
+        present: dict[str, str],
+        files: dict[str, Path],
+        folders: set[str],
+        marks_scope: bool,
+        staging: Path,
     ) -> None:
         """Markers go first and come back last, the scope's outermost, so that none is ever over mixed files."""
         destination, empty = self._destination, staging / MARKER
         empty.touch()
         markers = {folder + MARKER: empty for folder in folders - {self._scope}}
-        destination.remove([self._scope + MARKER])
-        destination.remove([key for key in old if _is_marker(key)])
-        destination.put(files)
-        destination.remove(stale := old - files.keys())
+        destination.remove([self._scope + MARKER], present)
+        destination.remove([key for key in old - {self._scope + MARKER} if _is_marker(key)], present)
+        destination.put(files, present)
+        stale = old - files.keys()
+        destination.remove([key for key in stale if not _is_marker(key)], present)
         destination.tidy(stale, self._scope)
-        destination.put(markers)
-        destination.put({self._scope + MARKER: empty} if marks_scope else {})
+        destination.put(markers, {})
+        destination.put({self._scope + MARKER: empty} if marks_scope else {}, {})
 
     def _finish(self, written: Written, folders: set[str], present: dict[str, str]) -> None:
         filled = {"", *map(_folder, present)}

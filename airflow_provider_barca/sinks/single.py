@@ -43,10 +43,12 @@ def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger:
     with ledger.hold(destination, name) as written:
         if ledger.yields_to(written.writers.values(), writer, location):
             return
-        if written.content == writer.content and written.files == version():
+        present = version()
+        if written.content == writer.content and written.files == present:
             log.info("%s is up to date.", location)
         else:
-            destination.put({name: _as_file(artifact, _format(sink, name, artifact), sink.formulas, staging / "file")})
+            file = _as_file(artifact, _format(sink, name, artifact), sink.formulas, staging / "file")
+            destination.put({name: file}, present)
             log.info("Exported %s", location)
         written.files, written.writers, written.content = version(), {"": writer}, writer.content
         ledger.write(destination.identity(name), written)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from stat import S_ISDIR
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.formats.source import LocalSource
 from airflow_provider_barca.store.growing import GrowingFile
-from airflow_provider_barca.store.objects import ObjectInfo
+from airflow_provider_barca.store.objects import ConflictError, ObjectInfo
 
 SCRATCH_FOLDER = ".scratch"
 _PLACING_TRIES = 8
@@ -60,6 +61,17 @@ class LocalObjects:
             except FileExistsError:
                 return False
             return True
+
+    def put_if(self, key: str, content: bytes | Path, version: str | None) -> str:
+        with self.scratch() as path, self._faults(key):
+            if isinstance(content, Path):
+                shutil.copyfile(content, path)
+            else:
+                path.write_bytes(content)
+            if self._version(key) != version:
+                raise ConflictError(self.locate(key))
+            self.upload(path, key)
+        return self._version(key) or ""
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -114,8 +126,17 @@ class LocalObjects:
             with suppress(MissingObjectError), self._faults(key):
                 os.unlink(self.locate(key))
 
+    def delete_if(self, versions: Mapping[str, str]) -> None:
+        for key, version in versions.items():
+            if self._version(key) not in (version, None):
+                raise ConflictError(self.locate(key))
+            self.delete([key])
+
     def source(self, key: str, size: int | None = None) -> LocalSource:
         return LocalSource(self.locate(key))
+
+    def _version(self, key: str) -> str | None:
+        return info.version if (info := self.stat(key)) else None
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
         with suppress(MissingObjectError), self._faults(folder), os.scandir(self.locate(folder)) as entries:

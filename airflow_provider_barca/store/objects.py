@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.source import Source
 from airflow_provider_barca.store.growing import GrowingFile
 
@@ -18,6 +19,16 @@ class ObjectInfo(NamedTuple):
     """Seconds since the epoch."""
     version: str
     """Opaque text that changes when the object is written again with other bytes."""
+
+
+class ConflictError(BarcaError):
+    """An object is no longer at the version that its writer saw. The one argument is its location."""
+
+    def __str__(self) -> str:
+        return (
+            f"Another writer changed {self.args[0]} while this task was writing, so it was left as that writer made "
+            "it. Run the task again, and check that nothing but this store's tasks writes there."
+        )
 
 
 class Objects(Protocol):
@@ -48,6 +59,14 @@ class Objects(Protocol):
     def create(self, key: str, data: bytes) -> bool:
         """Write a small object unless it exists. Of many callers at once, exactly one gets True."""
 
+    def put_if(self, key: str, content: bytes | Path, version: str | None) -> str:
+        """
+        Write bytes or a copy of a file, and give the new version. Memory is bounded.
+
+        Raises `ConflictError` unless the object is at `version`, or for None is absent. The caller holds a lock. S3
+        checks as the write lands, so the condition also stops a request that outlasts the lock.
+        """
+
     def scratch(self) -> AbstractContextManager[Path]:
         """A local path, not yet a file, to write and then `upload`. Whatever is left there is removed on exit."""
 
@@ -71,6 +90,9 @@ class Objects(Protocol):
 
     def delete(self, keys: Iterable[str]) -> None:
         """Remove objects. A key that is already gone is no fault."""
+
+    def delete_if(self, versions: Mapping[str, str]) -> None:
+        """`delete`, with the condition of `put_if` on each key. After a conflict, any of the others may be gone."""
 
     def source(self, key: str, size: int | None = None) -> Source:
         """A handle for readers. It does no I/O; a known `size` may save a request."""

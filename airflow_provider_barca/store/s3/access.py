@@ -17,6 +17,13 @@ from airflow_provider_barca.errors import StoreRefusedError
 LEASE = timedelta(minutes=6)
 """How long a client may keep credentials before it asks again. botocore renews them ten minutes before they end."""
 
+ENCRYPTION_OPTIONS = {
+    "ServerSideEncryption": "server_side_encryption",
+    "SSEKMSKeyId": "sse_kms_key_id",
+    "BucketKeyEnabled": "sse_bucket_key_enabled",
+}
+"""boto3's names for them, and obstore's."""
+
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
@@ -37,7 +44,7 @@ class Access:
     verify: bool | str = True
     """Whether to check the server's certificate, or the path of a CA bundle to check it with."""
     proxy: str | None = None
-    encryption: Mapping[str, str] = field(default_factory=dict)
+    encryption: Mapping[str, str] = field(default_factory=dict, hash=False)
     """obstore's options for server-side encryption."""
     connect_timeout: float = 10
     read_timeout: float = 60

@@ -14,12 +14,12 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from obstore.exceptions import AlreadyExistsError, GenericError
-
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError
 from airflow_provider_barca.store.growing import GrowingFile
-from airflow_provider_barca.store.objects import ObjectInfo
+from airflow_provider_barca.store.objects import ConflictError, ObjectInfo
+from airflow_provider_barca.store.s3 import conditional
 from airflow_provider_barca.store.s3.bucket import Bucket
+from airflow_provider_barca.store.s3.conditional import MAX_PARTS, part_size
 from airflow_provider_barca.store.s3.source import PART_BYTES, PARTS_AT_ONCE, S3Source
 
 if TYPE_CHECKING:
@@ -31,13 +31,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_KEY_BYTES = 1024
-MAX_PARTS = 10_000
 PAGE_KEYS = 1000
 """The most keys that S3 lists, or deletes, in one request."""
 SMALL_REQUESTS_AT_ONCE = 16
 
 _UNUSABLE_IN_KEY = re.compile(r"(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\ud800-\udfff]")
-_WRITER = "barca-writer"
 
 
 class S3Objects:
@@ -65,20 +63,14 @@ class S3Objects:
         self._bucket.each(lambda key: self.put(key, contents[key]), list(contents), at_once=SMALL_REQUESTS_AT_ONCE)
 
     def create(self, key: str, data: bytes) -> bool:
-        path, writer = self._path(key), os.urandom(16).hex()
+        try:
+            self.put_if(key, data, None)
+        except ConflictError:
+            return False
+        return True
 
-        def request(client: S3Store) -> bool:
-            with suppress(AlreadyExistsError):
-                client.put(path, data, mode="create", attributes={_WRITER: writer})
-                return True
-            # The object may be this caller's own, from a try whose reply was lost. Or there may be none: obstore
-            # raises the same for S3's 409, which only asks for another try.
-            try:
-                return client.get(path, options={"head": True}).attributes.get(_WRITER) == writer
-            except FileNotFoundError:
-                raise GenericError("<Code>ConditionalRequestConflict</Code>") from None
-
-        return self._bucket.call(path, request)
+    def put_if(self, key: str, content: bytes | Path, version: str | None) -> str:
+        return conditional.put(self._bucket, self._path(key), content, version)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -135,6 +127,10 @@ class S3Objects:
     def delete(self, keys: Iterable[str]) -> None:
         for paths in _pages(map(self._path, keys)):
             self._bucket.call(paths[0], partial(_delete, paths))
+
+    def delete_if(self, versions: Mapping[str, str]) -> None:
+        for keys in _pages(versions):
+            conditional.delete(self._bucket, {self._path(key): versions[key] for key in keys})
 
     def source(self, key: str, size: int | None = None) -> S3Source:
         return S3Source(self._bucket, self._path(key), size)
@@ -195,10 +191,6 @@ class S3Objects:
                 f"The key of {self._bucket.locate(path)} is longer than S3's limit of {MAX_KEY_BYTES} bytes. "
                 "Shorten the prefix, or the names and partition values in it."
             )
-
-
-def part_size(size: int) -> int:
-    return PART_BYTES * max(1, -(-size // (MAX_PARTS * PART_BYTES)))
 
 
 class _TooManyPartsError(Exception):

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import botocore.session
-from botocore import UNSIGNED, exceptions
-from botocore.config import Config
+from botocore import exceptions
 
 from airflow_provider_barca.errors import StoreRefusedError
 from airflow_provider_barca.store.s3.access import Access
+from airflow_provider_barca.store.s3.boto import client_for
 
 
 class Uploads:
@@ -41,25 +40,8 @@ class Uploads:
     @contextmanager
     def _client(self) -> Iterator[Any]:
         access = self._access
-        keys = access.credentials() if access.credentials else None
-        config = Config(
-            signature_version="s3v4" if keys else UNSIGNED,
-            s3={"addressing_style": "virtual" if access.virtual_hosted else "path"},
-            proxies=dict.fromkeys(("http", "https"), access.proxy) if access.proxy else None,
-            connect_timeout=access.connect_timeout,
-            read_timeout=access.read_timeout,
-        )
         try:
-            yield botocore.session.Session().create_client(
-                "s3",
-                access.region,
-                endpoint_url=access.endpoint,
-                verify=access.verify,
-                aws_access_key_id=keys and keys.access_key,
-                aws_secret_access_key=keys and keys.secret_key,
-                aws_session_token=keys and keys.token,
-                config=config,
-            )
+            yield client_for(access)
         except (exceptions.ClientError, exceptions.BotoCoreError) as error:
             # Only the code, because S3's own message may quote a token.
             code = getattr(error, "response", {}).get("Error", {}).get("Code", type(error).__name__)
