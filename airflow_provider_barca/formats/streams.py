@@ -49,8 +49,8 @@ def _write_frames(frames: Iterator[Any], file: IO[bytes]) -> tuple[Reader, pa.Sc
             frame = pa.Table.from_batches([frame])
         if not (kind := table_type(frame)):
             raise BarcaError(
-                f"Item {number} that the step yielded is a {type_name(frame)}, not a table. Yield only pandas, polars, "
-                "pyarrow or DuckDB tables, which are stored as one, or return a list instead."
+                f"Item {number} that the step yielded is of type {type_name(frame)}, not a table. Return data, such as "
+                "a list, or yield only pandas, polars, pyarrow or DuckDB tables, which are stored as one."
             )
         with _naming(number):
             refuse_subclass(frame, kind)

@@ -128,7 +128,7 @@ def test_an_item_that_is_no_table_is_refused_and_ends_the_generator(artifacts):
         finally:
             ended.append(True)
 
-    with pytest.raises(BarcaError, match=r"Item 2 .* is a dict, not a table.* return a list"):
+    with pytest.raises(BarcaError, match=r"Item 2 .* dict, not a table.* a list"):
         artifacts.save(generator := items(), label())
     assert (ended, list(generator), stored_files(artifacts)) == ([True], [], [])
 

@@ -16,25 +16,23 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.objects import ConflictError
 from airflow_provider_barca.store.s3.access import ENCRYPTION_OPTIONS
 from airflow_provider_barca.store.s3.bucket import Bucket
-from airflow_provider_barca.store.s3.source import PART_BYTES, PARTS_AT_ONCE
+from airflow_provider_barca.store.s3.source import PARTS_AT_ONCE
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
-
-MAX_PARTS = 10_000
 
 _WRITER = "barca-writer"
 _UNMET = re.compile("<Code>(PreconditionFailed|ConditionalRequestConflict|NoSuchKey)</Code>")
 
 
-def put(bucket: Bucket, path: str, content: bytes | Path, etag: str | None) -> str:
+def put(bucket: Bucket, path: str, content: bytes | Path, etag: str | None, part_bytes: int) -> str:
     """The new ETag. With None as `etag`, there must be no object."""
     metadata = {_WRITER: os.urandom(16).hex()}
 
     def request(client: S3Store) -> str:
         try:
-            if isinstance(content, Path) and content.stat().st_size > PART_BYTES:
-                return _put_in_parts(bucket, path, content, etag, metadata)
+            if isinstance(content, Path) and content.stat().st_size > part_bytes:
+                return _put_in_parts(bucket, path, content, etag, part_bytes, metadata)
             mode: Any = "create" if etag is None else {"e_tag": f'"{etag}"'}
             data = content.read_bytes() if isinstance(content, Path) else content
             return _bare(client.put(path, data, mode=mode, attributes=metadata)["e_tag"])
@@ -69,16 +67,13 @@ def delete(bucket: Bucket, etags: Mapping[str, str]) -> None:
     bucket.call(next(iter(etags)), request)
 
 
-def part_size(size: int) -> int:
-    return PART_BYTES * max(1, -(-size // (MAX_PARTS * PART_BYTES)))
-
-
-def _put_in_parts(bucket: Bucket, path: str, file: Path, etag: str | None, metadata: dict[str, str]) -> str:
+def _put_in_parts(
+    bucket: Bucket, path: str, file: Path, etag: str | None, length: int, metadata: dict[str, str]
+) -> str:
     """obstore puts no condition on a multipart upload."""
     from airflow_provider_barca.store.s3 import boto
 
     access, size = bucket.access, file.stat().st_size
-    length = part_size(size)
     request = partial(boto.request, access, Bucket=bucket.name, Key=path)
     given = access.encryption
     options: dict[str, Any] = {name: given[own] for name, own in ENCRYPTION_OPTIONS.items() if own in given}

@@ -19,7 +19,6 @@ from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.objects import ConflictError, ObjectInfo
 from airflow_provider_barca.store.s3 import conditional
 from airflow_provider_barca.store.s3.bucket import Bucket
-from airflow_provider_barca.store.s3.conditional import MAX_PARTS, part_size
 from airflow_provider_barca.store.s3.source import PART_BYTES, PARTS_AT_ONCE, S3Source
 
 if TYPE_CHECKING:
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_KEY_BYTES = 1024
+MAX_PARTS = 10_000
 PAGE_KEYS = 1000
 """The most keys that S3 lists, or deletes, in one request."""
 SMALL_REQUESTS_AT_ONCE = 16
@@ -70,7 +70,8 @@ class S3Objects:
         return True
 
     def put_if(self, key: str, content: bytes | Path, version: str | None) -> str:
-        return conditional.put(self._bucket, self._path(key), content, version)
+        size = content.stat().st_size if isinstance(content, Path) else len(content)
+        return conditional.put(self._bucket, self._path(key), content, version, part_size(size))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -191,6 +192,10 @@ class S3Objects:
                 f"The key of {self._bucket.locate(path)} is longer than S3's limit of {MAX_KEY_BYTES} bytes. "
                 "Shorten the prefix, or the names and partition values in it."
             )
+
+
+def part_size(size: int) -> int:
+    return PART_BYTES * max(1, -(-size // (MAX_PARTS * PART_BYTES)))
 
 
 class _TooManyPartsError(Exception):
