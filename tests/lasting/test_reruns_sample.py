@@ -273,7 +273,9 @@ def test_a_step_reads_an_old_xcom_row(local, monkeypatch, row, expected):
     monkeypatch.setattr(supervisor, "run_task_in_process", run_task_as_before_the_upgrade)
     with local.dag() as new:
         barca_task(read)(task(task_id="push")(lambda: 1)())
-    local.run(new).succeeded()
+    outcome = local.run(new)
+    set_state(TaskInstance, "failed", dag_id=new.dag_id)  # Or its row would keep the result from another test's `gc`.
+    outcome.succeeded()
     assert numbers(f"{new.dag_id}.read") == expected
 
 
