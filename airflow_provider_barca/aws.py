@@ -17,16 +17,9 @@ from botocore.config import Config
 
 from airflow_provider_barca.errors import StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.internals import has_supervisor
-from airflow_provider_barca.store.s3.access import Access, Credentials
+from airflow_provider_barca.store.s3.access import ENCRYPTION_OPTIONS, Access, Credentials
 
 DEFAULT_CONN_ID = "aws_default"
-
-# boto3's names for them, which go in the connection's `service_config.s3`, and obstore's.
-_ENCRYPTION_OPTIONS = {
-    "ServerSideEncryption": "server_side_encryption",
-    "SSEKMSKeyId": "sse_kms_key_id",
-    "BucketKeyEnabled": "sse_bucket_key_enabled",
-}
 
 
 def read_access(conn_id: str | None) -> Access:
@@ -57,7 +50,7 @@ def read_access(conn_id: str | None) -> Access:
         virtual_hosted=style == "virtual",
         verify=(os.getenv("AWS_CA_BUNDLE") or True) if settings.verify is None else settings.verify,
         proxy=(config.proxies or {}).get((endpoint or "https:").partition(":")[0]),
-        encryption={ours: s3_settings[name] for name, ours in _ENCRYPTION_OPTIONS.items() if name in s3_settings},
+        encryption={ours: s3_settings[name] for name, ours in ENCRYPTION_OPTIONS.items() if name in s3_settings},
         **limits,
     )
 

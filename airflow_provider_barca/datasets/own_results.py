@@ -30,6 +30,8 @@ COLLECTOR_SUFFIX = "__collect"
 
 ENDED_WELL = {"success", "skipped", "removed"}
 FAILED = {"failed", "upstream_failed"}
+_PARTS_SAMPLED = 20
+"""Each index that read them all would make a clear quadratic. The collector does."""
 
 
 def options_of(task: Any) -> Any:
@@ -82,7 +84,7 @@ def whole_groups(artifacts: Iterable[Artifact], states: dict[int, str | None]) -
     has_ended_well = set(states.values()) <= ENDED_WELL
     groups = [parts for parts in by_result(artifacts) if has_ended_well or len(parts) >= parts[0].parts]
     for parts in groups:
-        check_same_versions(parts)
+        check_same_versions(parts, parts[0].store)
     return groups
 
 
@@ -105,18 +107,30 @@ def by_result(artifacts: Iterable[Artifact]) -> list[list[Artifact]]:
     return list(groups.values())
 
 
-def check_same_versions(parts: list[Artifact]) -> None:
+def check_against_other_parts(label: Label, run: Run) -> None:
+    """For an index that is cleared: fail before its work if it has read other data than the parts that were left."""
+    ours = label.producer
+    if label.parts > 1 and ours.clears:
+        rows = stored_rows(ours.dag_id, ours.run_id, ours.task_id, limit=_PARTS_SAMPLED)
+        others = artifacts_in([decode_row(row, lambda: run.store) for row in rows])
+        for parts in by_result(
+            each for each in others if partition_id(each.partition) == partition_id(label.partition)
+        ):
+            check_same_versions([*parts, label], run.store)
+
+
+def check_same_versions(parts: Sequence[Label], store: Store) -> None:
     """A clear reads again, so the indexes that were cleared may have read other data than the rest."""
     if len({part.producer.clears for part in parts}) < 2:
         return
-    read = [(part, part.read_lineage().versions) for part in sorted(parts, key=lambda part: part.stored_at)]
+    read = [(part, store.load_lineage(part).versions) for part in sorted(parts, key=lambda part: part.producer.clears)]
     last = {name: version for _, versions in read for name, version in versions.items()}
     behind = {part.producer.map_index: name for part, its in read for name in its if its[name] != last[name]}
     if behind:
         raise BarcaError(
-            f"The parts of {parts[0].dataset} were made from different versions of {min(behind.values()).split('|')[0]}"
-            f", so they do not belong together. Clear {parts[0].producer.task_id}{_listed(sorted(behind))} too, with "
-            "its downstream tasks."
+            f"The parts of {parts[0].dataset} have read different versions of {min(behind.values()).split('|')[0]}, so "
+            f"they do not belong together. Clear all the map indexes of {parts[0].producer.task_id}, with its "
+            f"downstream tasks. These have the older version: {_listed(sorted(behind))}."
         )
 
 

@@ -51,7 +51,7 @@ class Provenance:
         own = [item for item in items if isinstance(item, Artifact) and self._is_of_run(item)]
         self.inherit(own)
         for parts in by_result(own):
-            check_same_versions(parts)
+            check_same_versions(parts, self._run.store)
             # A lone part is what one map index works on, and no other has it.
             if len(parts) > 1 or parts[0].producer.map_index < 0:
                 name = f"{parts[0].dataset}|{short_hash(partition_id(parts[0].partition), str(len(parts)))}"

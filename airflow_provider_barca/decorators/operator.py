@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from airflow_provider_barca.batch import artifacts_in
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.datasets.makers import note_partition, note_run
-from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX, PARTS_KEY
+from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX, PARTS_KEY, check_against_other_parts
 from airflow_provider_barca.datasets.publication import Publication
 from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.ancestors import Ancestors
@@ -121,6 +121,7 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         note_run(call.run)
         arguments = Arguments(self.python_callable, call, ancestors, options.partition_on)
         label = label_for(options.partition_on, self, arguments, call.run)
+        check_against_other_parts(label, call.run)
         note_partition(call.run, label.partition)
         results = Results(self, call, label, arguments)
         if options.cache:

@@ -89,7 +89,8 @@ def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, A
             earlier = written.writers.values()
             is_ours = [(each.dataset, each.partition) for each in earlier] == [(result.dataset, result.partition)]
             if is_ours and not ledger.yields_to(earlier, writer, destination.objects.locate(name)):
-                destination.remove([name])
+                present = destination.objects.stat(name)
+                destination.remove([name], {name: present.version} if present else {})
                 ledger.write(destination.identity(name), replace(written, files={}, writers={"": writer}, content=""))
 
 

@@ -95,12 +95,15 @@ class Layout:
 class Ledger:
     def __init__(self, store: Store, outcomes: Outcomes) -> None:
         self._store, self._objects, self._outcomes = store, store.objects, outcomes
+        self._versions: dict[str, str | None] = {}
 
     @contextmanager
     def hold(self, destination: Destination, key: str) -> Iterator[Written]:
         """The state of a target, which no other writer changes until the block ends."""
         place = destination.identity(key)
-        with turn(self._objects, turn_folder(record_key(place, Written))) as destination.guard:
+        with turn(self._objects, turn_folder(record := record_key(place, Written))) as destination.guard:
+            self._versions[record] = info.version if (info := self._objects.stat(record)) else None
+            destination.guard()
             yield replace(self.read(place, Written) or Written(), root=destination.root)
 
     def read(self, place: str, kind: type[T]) -> T | None:
@@ -110,7 +113,11 @@ class Ledger:
         return None
 
     def write(self, place: str, record: Written | Layout) -> None:
-        self._objects.put(record_key(place, type(record)), encode_record(record))
+        key = record_key(place, type(record))
+        if key in self._versions:  # A request may land after the turn is lost.
+            self._versions[key] = self._objects.put_if(key, encode_record(record), self._versions[key])
+        else:
+            self._objects.put(key, encode_record(record))
 
     def yields_to(self, earlier: Iterable[Writer], writer: Writer, location: str) -> bool:
         """Whether an earlier writer of `location` outranks this one. It is an error if one is of the same run."""

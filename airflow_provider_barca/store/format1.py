@@ -15,7 +15,7 @@ from itertools import groupby
 
 from airflow_provider_barca.errors import BarcaError, StoreRefusedError
 from airflow_provider_barca.store.artifact import Artifact, Producer, as_whole
-from airflow_provider_barca.store.entries import Entry, partition_hash, task_run_hash
+from airflow_provider_barca.store.entries import Entry, entries_of, partition_hash, task_run_hash
 from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.partitions import Partition, partition_id
 
@@ -59,7 +59,7 @@ class MappedResults:
         is_settled = len(clears) >= latest.parts and len(set(clears.values())) == 1
         if not (current and (is_settled or self._is_sealed(latest.producer, f"{task_run}-{max(clears.values())}"))):
             return None
-        if len(current) < latest.parts and self._objects.stat(self.tombstone_key(Entry.of(latest))):
+        if len(current) < latest.parts and self._lacks_parts(Entry.of(latest)):
             return None
         in_order = [current[index] for index in sorted(current)]
         return replace(as_whole(latest, in_order), gathered=in_order)
@@ -67,6 +67,12 @@ class MappedResults:
     def tombstone_key(self, entry: Entry) -> str:
         """The mark of a result whose parts are being removed. Those that are left must not pass for all."""
         return f"{self._folder}remnants/{entry.tiebreak}-{entry.partition}"
+
+    def _lacks_parts(self, entry: Entry) -> bool:
+        """Whether a part is being removed, or is one whose worker died and that has not been entered since."""
+        pending = entries_of(self._objects.keys(f"{self._folder}pending/"))
+        is_pending = any((each.tiebreak, each.partition) == (entry.tiebreak, entry.partition) for each in pending)
+        return is_pending or self._objects.stat(self.tombstone_key(entry)) is not None
 
     def _is_sealed(self, producer: Producer, name: str) -> bool:
         if self._objects.stat(key := f"{self._folder}sealed/{name}"):

@@ -134,3 +134,12 @@ def test_a_writer_that_lost_its_turn_fails_and_the_newer_file_stays(proxied_url,
     with overtaken(exports, s3_proxy, "a.json"):
         Exports(exports.url, store).write([4], "a.json", day=4)
     assert exports.objects.get("a.json") == b"[4]"
+
+
+def test_nor_does_its_record_replace_the_newer_one(proxied_url, s3_proxy, monkeypatch):
+    monkeypatch.setattr(turns, "LEASE_SECONDS", 3000)
+    exports = Exports(proxied_url(), store := proxied_url())
+    with overtaken(exports, s3_proxy, "written.json"):
+        Exports(exports.url, store).write([4], "a.json", day=4)
+    exports.write([3], "a.json", day=3)
+    assert exports.objects.get("a.json") == b"[4]"
