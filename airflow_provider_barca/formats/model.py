@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -59,3 +59,14 @@ class Part:
     content: Content
     dimensions: Mapping[str, str | int | bool] = field(default_factory=dict)
     """Constant columns to add, after the table's own, where the table lacks them."""
+
+
+def constants(parts: Sequence[Part], names: Sequence[str]) -> dict[str, list[Any]]:
+    """For each dimension that is not among the columns `names`, its value in each part."""
+    return {name: [part.dimensions[name] for part in parts] for name in parts[0].dimensions if name not in names}
+
+
+def scan_key(part: Part) -> object:
+    """Equal for parts that one scan can read, given that their files have the same schema."""
+    dimensions = [(name, type(value)) for name, value in part.dimensions.items()]
+    return part.content.format, part.source.is_local or part.source.location.split("/")[2:3], dimensions

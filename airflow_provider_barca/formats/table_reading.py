@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import pickle
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.model import Content, Part, Reader
+from airflow_provider_barca.formats.model import Content, Part, Reader, constants, scan_key
 from airflow_provider_barca.formats.source import Source
 
 if TYPE_CHECKING:
@@ -77,17 +77,6 @@ def _reading(what: str, reader: Reader) -> Iterator[None]:
             f"{what} cannot be read exactly as a {reader.value}: {error}. "
             "Rename or cast the column where the table is made, or annotate the parameter with the type that made it."
         ) from error
-
-
-def constants(parts: Sequence[Part], names: Sequence[str]) -> dict[str, list[Any]]:
-    """For each dimension that is not among the columns `names`, its value in each part."""
-    return {name: [part.dimensions[name] for part in parts] for name in parts[0].dimensions if name not in names}
-
-
-def scan_key(part: Part) -> object:
-    """Equal for parts that one scan can read, given that their files have the same schema."""
-    dimensions = [(name, type(value)) for name, value in part.dimensions.items()]
-    return part.content.format, part.source.is_local or part.source.location.split("/")[2:3], dimensions
 
 
 def _can_scan_directly(parts: Sequence[Part], reader: Reader) -> bool:

@@ -20,8 +20,7 @@ from airflow_provider_barca.formats.arrow.stored import same_values
 from airflow_provider_barca.formats.arrow.table import Extreme, Incoming, InMemory
 from airflow_provider_barca.formats.arrow.united import United, unite_schemas, with_constants
 from airflow_provider_barca.formats.libraries import arrow_side, pyarrow
-from airflow_provider_barca.formats.model import Part, Reader
-from airflow_provider_barca.formats.table_reading import constants, scan_key
+from airflow_provider_barca.formats.model import Part, Reader, constants, scan_key
 
 
 def open_table(part: Part, *, eager: bool) -> Incoming:
@@ -85,7 +84,7 @@ class _File(Incoming):
         """Equal for files that one scan can read."""
         if self.part.content.format != "parquet":
             return object()
-        from airflow_provider_barca.formats.parquet import scanning
+        from airflow_provider_barca.formats import scanning
 
         return self.part.content.details.get("signature") or scanning.identity(self.table), scan_key(self.part)
 

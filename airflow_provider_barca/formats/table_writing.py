@@ -90,7 +90,8 @@ def _write_file(table: Outgoing, path: Path, format: str) -> tuple[int, dict[str
         from airflow_provider_barca.formats import ipc
 
         return ipc.write(table, path), {}
-    from airflow_provider_barca.formats.parquet import reader, scanning, writer
+    from airflow_provider_barca.formats import scanning
+    from airflow_provider_barca.formats.parquet import reader, writer
 
     writer.write(table, path)
     written = reader.ParquetTable(LocalSource(path), eager=False)
