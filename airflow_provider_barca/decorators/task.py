@@ -18,7 +18,8 @@ from airflow_provider_barca.decorators.ancestors import note_starts_behind
 from airflow_provider_barca.decorators.collector import add_collector
 from airflow_provider_barca.decorators.operator import BarcaOperator
 from airflow_provider_barca.decorators.options import StepOptions
-from airflow_provider_barca.decorators.upstream import TaskOutput, expansion_by_reference
+from airflow_provider_barca.decorators.paths import StepOutput
+from airflow_provider_barca.decorators.upstream import expansion_by_reference
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.nesting import find
 from airflow_provider_barca.sinks.declaration import WithSinks
@@ -79,10 +80,10 @@ def step_decorator(kind: type[BarcaOperator], function: Callable[..., Any] | Non
     return decorate if function is None else decorate(function)
 
 
-class StepResult(TaskOutput):
+class StepResult(StepOutput):
     """What calling a step gives while the Dag is parsed."""
 
-    def __getitem__(self, item: str) -> XComArg:
+    def __getitem__(self, item: str) -> StepOutput:
         operator = self.operator
         outputs = options_of(operator).outputs
         if outputs and item not in outputs:
@@ -92,7 +93,7 @@ class StepResult(TaskOutput):
                 f"{operator.task_id}()[{item!r}] needs that key to be stored on its own. Declare it: "
                 f"@barca_task(outputs=({item!r}, ...)). Or pass the whole result, and take the key in the next step."
             )
-        return TaskOutput(operator, item)
+        return StepOutput(operator, item)
 
 
 class _Step(_TaskDecorator[Any, Any, BarcaOperator]):

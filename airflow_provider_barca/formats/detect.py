@@ -1,4 +1,4 @@
-"""Which table library a value or an annotation belongs to, found without importing any of them."""
+"""Which library a value or an annotation belongs to, found without importing any of them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,15 @@ from typing import Any, TypeGuard
 
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.model import Reader
+
+_COLUMNS = ("pandas.Series", "polars.Series", "pyarrow.ChunkedArray")
+
+
+def is_instance(value: object, class_path: str) -> bool:
+    """Tell whether `value` is of a class such as "numpy.ndarray", without importing its module."""
+    module, _, name = class_path.rpartition(".")
+    cls = getattr(sys.modules.get(module), name, None)
+    return cls is not None and isinstance(value, cls)
 
 
 def reader_for(cls: object) -> Reader | None:
@@ -37,6 +46,13 @@ def refuse_subclass(table: object, kind: Reader) -> None:
 def is_stream(value: object) -> TypeGuard[Iterator[Any]]:
     """Whether `value` is taken to yield tables. An open file is an iterator too, but of lines."""
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+
+
+def is_arrow_stream(value: object) -> bool:
+    """Tell whether `value` is another library's table. A column has the method too, and one of structs would pass."""
+    if not hasattr(type(value), "__arrow_c_stream__") or table_type(value):
+        return False
+    return not any(is_instance(value, column) for column in _COLUMNS)
 
 
 def type_name(value: object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -9,8 +10,11 @@ from typing import Any
 
 from airflow_provider_barca.formats.source import Source
 
+TABLE_FORMATS = ("parquet", "csv", "arrow")
 SERIALIZERS = ("parquet", "json", "pickle", "csv", "arrow")
 EXTENSIONS = {"parquet": ".parquet", "json": ".json", "pickle": ".pkl", "csv": ".csv", "arrow": ".arrow", "file": ""}
+"""Of the formats that several types share, or that the store itself knows. Any other is a `ResultType`'s own."""
+FORMAT_PATTERN = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
 HUGEINTS_KEY = "barca:hugeints"
 """In a parquet file that DuckDB wrote: the JSON list of the decimal columns that were HUGEINT."""
 
@@ -34,7 +38,7 @@ class Content:
     """What a stored file holds. It travels in references and events, so it is plain JSON and has no data values."""
 
     format: str
-    """A key of `EXTENSIONS`."""
+    """The `format` of the `ResultType` that wrote it."""
 
     returned: str
     """The type that was returned: a `Reader`'s value for a table (a pickled one too), "bytes", "File" or "object"."""

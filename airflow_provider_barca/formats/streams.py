@@ -1,10 +1,11 @@
-"""The tables that an iterator yields, as one. The last may widen a column, so all wait in a temporary file."""
+"""Tables that come a piece at a time, stored as one."""
 
 from __future__ import annotations
 
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,12 +13,13 @@ import pyarrow as pa
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import ipc, table_writing
+from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.convert import conform
 from airflow_provider_barca.formats.arrow.table import BATCH_ROWS, InMemory, Outgoing
 from airflow_provider_barca.formats.arrow.united import MismatchError, United, unite_schemas
 from airflow_provider_barca.formats.detect import refuse_subclass, table_type, type_name
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.libraries import arrow_side
+from airflow_provider_barca.formats.libraries import arrow_side, pyarrow
 from airflow_provider_barca.formats.model import Content, Reader
 
 _SMALL_BYTES = 64 << 10
@@ -25,6 +27,7 @@ _JOINED_AT_ONCE = 64
 
 
 def write(frames: Iterator[Any], path: Path, format: str) -> Content:
+    """Store the tables that an iterator yields. The last may widen a column, so all wait in a temporary file."""
     with tempfile.TemporaryFile(dir=path.parent) as file:
         try:
             kind, schema, count = _write_frames(frames, file)
@@ -38,6 +41,33 @@ def write(frames: Iterator[Any], path: Path, format: str) -> Content:
         except InexactError as error:
             raise BarcaError(
                 f"The frames cannot be stored as {format}: {error}. Cast it, to text for example."
+            ) from error
+
+
+def write_arrow_stream(value: Any, path: Path, format: str) -> Content:
+    """Store what has `__arrow_c_stream__`. It is read once, and counts as a pyarrow Table."""
+    if isinstance(value, pa.RecordBatch):  # It is in memory, so a pickle can still be tried.
+        whole = pyarrow.outgoing(pa.Table.from_batches([value]))
+        return table_writing.write_through_arrow(whole, Reader.ARROW, path, format)
+    try:
+        # Through the C interface, an error in a reader's own generator would lose its class.
+        batches = value if isinstance(value, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(value)
+    except pa.ArrowInvalid as error:
+        if "non-struct" not in str(error):
+            raise
+        raise InexactError(f"a {type_name(value)} is one column, not a table") from error
+    with batches:
+        pieces = (pa.Table.from_batches([batch]) for batch in batches)
+        if any(pa.types.is_dictionary(part.type) for field in batches.schema for part in fields.walk(field)):
+            # The categories are written before the rows, and are known only once all batches have come.
+            first = next(pieces, None)
+            return write(chain([batches.schema.empty_table() if first is None else first], pieces), path, format)
+        try:
+            table = Outgoing(batches.schema, _joined(pieces))
+            return table_writing.write_through_arrow(table, Reader.ARROW, path, format)
+        except InexactError as error:  # A stream may run only once, so there is no second try as a pickle.
+            raise BarcaError(
+                f"The {type_name(value)} cannot be stored as {format}: {error}. Cast it, to text for example."
             ) from error
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import pickle
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.model import Content, Part, Reader, constants, scan_key
+from airflow_provider_barca.formats.model import TABLE_FORMATS, Content, Part, Reader, constants, scan_key
 from airflow_provider_barca.formats.source import Source
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def from_arrow(table: pa.Table, reader: Reader) -> Any:
 
 def to_batches(source: Source, content: Content) -> pa.RecordBatchReader:
     """A stored table as a stream of bounded memory, with the columns that readers other than pandas see."""
-    if content.format not in ("parquet", "csv", "arrow"):
+    if content.format not in TABLE_FORMATS:
         raise BarcaError(f"{source.location} is stored as {content.format}, so it cannot be read as rows and columns.")
     from airflow_provider_barca.formats import table_routes
     from airflow_provider_barca.formats.libraries import pyarrow

@@ -1,4 +1,9 @@
-"""Any library's table into any format."""
+"""
+Any library's table into any format.
+
+A parquet file's details let readers skip its footer: files with one `signature` can share a scan, and the engines in
+`direct` read them rightly with no help.
+"""
 
 from __future__ import annotations
 
@@ -22,28 +27,21 @@ if TYPE_CHECKING:
     from airflow_provider_barca.formats.arrow.table import Outgoing
 
 
-def write(value: Any, kind: Reader, path: Path, format: str) -> Content:
-    """
-    Write a table, or raise `InexactError` if another format has to be tried.
+def write_by_polars(frame: Any, kind: Reader, path: Path, format: str) -> Content | None:
+    """Let polars write the file, or give None if Arrow's way is more exact or quicker."""
+    from airflow_provider_barca.formats.libraries import polars
 
-    A parquet file's details let readers skip its footer: files with one `signature` can share a scan, and the engines
-    in `direct` read them rightly with no help.
-    """
-    if kind in (Reader.POLARS, Reader.POLARS_LAZY) and format != "csv":
-        from airflow_provider_barca.formats.libraries import polars
-
-        schema = value.collect_schema()
-        if polars.is_ordinary(schema) and not (format == "parquet" and polars.has_repetitive_floats(value)):
-            rows = polars.write(value, path, format)
-            direct = ["polars", "duckdb"] if format == "parquet" and polars.is_same_in_duckdb(schema) else ["polars"]
-            details = {"signature": _signature(repr(schema).encode()), "direct": direct}
-            return Content(format, kind.value, rows, _polars_columns(schema), details)
-    if kind is Reader.DUCKDB and format == "parquet" and (content := _write_by_duckdb(value, path)):
-        return content
-    return write_through_arrow(arrow_side(kind).outgoing(value), kind, path, format)
+    schema = frame.collect_schema()
+    if not polars.is_ordinary(schema) or (format == "parquet" and polars.has_repetitive_floats(frame)):
+        return None
+    rows = polars.write(frame, path, format)
+    direct = ["polars", "duckdb"] if format == "parquet" and polars.is_same_in_duckdb(schema) else ["polars"]
+    details = {"signature": _signature(repr(schema).encode()), "direct": direct}
+    return Content(format, kind.value, rows, _polars_columns(schema), details)
 
 
-def _write_by_duckdb(relation: Any, path: Path) -> Content | None:
+def write_by_duckdb(relation: Any, path: Path) -> Content | None:
+    """Let DuckDB write parquet, or give None if Arrow's way is more exact or quicker."""
     import duckdb
 
     from airflow_provider_barca.formats.libraries import duckdb_alone
@@ -61,6 +59,7 @@ def _write_by_duckdb(relation: Any, path: Path) -> Content | None:
 
 
 def write_through_arrow(table: Outgoing, kind: Reader, path: Path, format: str) -> Content:
+    """Write a table, or raise `InexactError` if another format has to be tried."""
     table = table.with_a_column()
     has_run = False
 

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from airflow_provider_barca import formats, settings
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.formats.detect import type_name
 from airflow_provider_barca.formats.json import write as write_json
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
@@ -37,6 +38,11 @@ def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger:
     if destination.objects.is_local and Path(location).is_dir():
         raise BarcaError(f"{location} is a folder. Name a file in it, or end the path with / for a Hive dataset.")
 
+    extension = PurePosixPath(name).suffix.lower()
+    exporters = _exporters(sink, extension, artifact)
+    # Before result types wrote sinks, the same result gave other bytes, such as text in JSON's quotes.
+    content = writer.content + extension * bool(exporters)
+
     def version() -> dict[str, str]:
         return {name: info.version} if (info := destination.objects.stat(name)) else {}
 
@@ -44,20 +50,45 @@ def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger:
         if ledger.yields_to(written.writers.values(), writer, location):
             return
         present = version()
-        if written.content == writer.content and written.files == present:
+        if written.content == content and written.files == present:
             log.info("%s is up to date.", location)
         else:
-            file = _as_file(artifact, _format(sink, name, artifact), sink.formulas, staging / "file")
+            file = _by_type(exporters, artifact, staging / f"file{extension}") if exporters else None
+            file = file or _as_file(artifact, _format(sink, extension, artifact), sink.formulas, staging / "file")
             destination.put({name: file}, present)
             log.info("Exported %s", location)
-        written.files, written.writers, written.content = version(), {"": writer}, writer.content
+        written.files, written.writers, written.content = version(), {"": writer}, content
         ledger.write(destination.identity(name), written)
 
 
-def _format(sink: Sink, name: str, artifact: Artifact) -> str:
-    extension = PurePosixPath(name).suffix.lower()
-    if artifact.format == "file":
-        return "file"
+def _is_copy(sink: Sink, extension: str, artifact: Artifact) -> bool:
+    """Tell whether the sink takes the stored file as it is."""
+    return artifact.format == "file" or (not sink.serializer and PurePosixPath(artifact.key).suffix == extension)
+
+
+def _exporters(sink: Sink, extension: str, artifact: Artifact) -> list[formats.ResultType]:
+    if sink.serializer or artifact.table_type or _is_copy(sink, extension, artifact):
+        return []
+    return formats.exporters(artifact.format, extension)
+
+
+def _by_type(exporters: list[formats.ResultType], artifact: Artifact, path: Path) -> Path | None:
+    """Have the result's type write `path`. Give None for any other JSON value, which stays JSON."""
+    value = artifact.store.load(artifact)
+    if exporter := next((each for each in exporters if each.claims(value)), None):
+        exporter.export(value, path)
+        return path
+    if artifact.format == "json":
+        return None
+    raise BarcaError(
+        f"The result, a {type_name(value)}, cannot be written as {path.suffix}. Return what such a file holds (for a "
+        "plot, its .figure), or make the file in the step and return File(path)."
+    )
+
+
+def _format(sink: Sink, extension: str, artifact: Artifact) -> str:
+    if _is_copy(sink, extension, artifact):
+        return artifact.format
     if extension in _COMPRESSED or (extension in _OTHER_FORMATS and not sink.serializer):
         raise BarcaError(
             f"barca does not write {extension} files. Use one of {', '.join(_FORMATS)}, "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats.model import EXTENSIONS, Content
+from airflow_provider_barca.formats.model import EXTENSIONS, FORMAT_PATTERN, Content
 from airflow_provider_barca.store.lineage import InputRecord, Lineage, Source
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.partitions import Partition, make_partition, partition_id
@@ -249,7 +249,8 @@ def _check(reference: Reference, where: str) -> None:
                 f"{where} points to {key!r:.200}, which is outside the store, so it is refused. "
                 f"Clear {reference.producer} to store its result again."
             )
-    if reference.format not in EXTENSIONS:
+    # Another package's format needs that package only when the value is read.
+    if not FORMAT_PATTERN.fullmatch(reference.format) or (reference.table_type and reference.format not in EXTENSIONS):
         raise BarcaError(f"{where} has the unknown format {reference.format!r}. Upgrade airflow-provider-barca.")
     covers = reference.format1.covers if reference.format1 else []
     try:

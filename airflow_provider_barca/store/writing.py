@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from airflow_provider_barca import formats
-from airflow_provider_barca.formats.model import EXTENSIONS, Content
+from airflow_provider_barca.formats.model import TABLE_FORMATS, Content
 from airflow_provider_barca.store.artifact import Label, folder_of
 from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
@@ -42,9 +42,9 @@ def write_artifact(
                 raise no_room(f"the result of {label.producer} in {path.parent}", error) from error
             raise
 
-    format = formats.first_format(value, serializer)
+    format = serializer or "parquet"
     with objects.scratch() as path:
-        if formats.table_type(value) and format in EXTENSIONS:
+        if formats.table_type(value) and format in (*TABLE_FORMATS, "pickle"):
             with GrowingFile(path) as file, _sending(file, objects, new_key(label, format), format) as finish:
                 if (content := write(path)).format == format and not file.is_replaced:
                     return content, finish()
@@ -81,4 +81,4 @@ def _sending(file: GrowingFile, objects: Objects, key: str, format: str) -> Iter
 
 def new_key(label: Label, format: str, file_name: str = "") -> str:
     own = re.search(r"\.[A-Za-z0-9]{1,16}\Z", file_name)
-    return f"{folder_of(label)}{os.urandom(16).hex()}{EXTENSIONS[format] or (own[0] if own else '')}"
+    return f"{folder_of(label)}{os.urandom(16).hex()}{formats.extension_of(format) or (own[0] if own else '')}"
