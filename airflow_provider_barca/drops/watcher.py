@@ -50,6 +50,17 @@ class _Start:
     """The stamp of each file that was there when the watcher first looked, under `existing="ignore"`."""
 
 
+@dataclass
+class _HandedBack:
+    """In format 1, a version that a run skipped because the file was being written."""
+
+    id: str
+    subject: str
+    file: FileVersion
+    partition: dict[str, Any]
+    dag_id: str
+
+
 class DropWatcher(Watcher):
     def __init__(
         self,
@@ -96,7 +107,16 @@ class DropWatcher(Watcher):
         readers = [self._read(lane, 1 if name == "large" else PAGE_ENTRIES) for name, lane in self._lanes.items()]
         return [self._follow(), *readers]
 
+    async def _repeat_handed_back(self) -> None:
+        names = await in_thread(self.ledger.names, "returns")
+        for each in await in_thread(self.ledger.load_many, names, _HandedBack):
+            if (newest := self._newest.get(each.file.key)) and newest.digest == each.file.digest:
+                payload = {"partition": each.partition, "file": vars(each.file), "only_dag": each.dag_id}
+                await self.record([Entry(each.subject, payload=payload, id=each.id)])
+        await in_thread(self.ledger.objects.delete, list(map(self.ledger.key, names)))
+
     async def _follow(self) -> None:
+        await self._repeat_handed_back()
         start = await in_thread(self.ledger.load, "start", _Start)
         if not (start or self._ignores):
             start = await in_thread(self.ledger.save_once, "start", _Start({}))

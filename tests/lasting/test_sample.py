@@ -9,7 +9,6 @@ import time
 from contextlib import aclosing
 from fnmatch import fnmatchcase
 from pathlib import Path
-from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
@@ -21,14 +20,13 @@ from airflow_provider_barca import Artifact, BarcaError, File, get
 from airflow_provider_barca.cache.records import TaskRecords, remembered
 from airflow_provider_barca.cleanup.activity import Activity
 from airflow_provider_barca.cleanup.plan import held_by_tasks
-from airflow_provider_barca.datasets import yields
 from airflow_provider_barca.datasets.events import event_artifact
 from airflow_provider_barca.datasets.makers import Makers
-from airflow_provider_barca.datasets.run import Run, StartingEvent
+from airflow_provider_barca.datasets.run import StartingEvent
 from airflow_provider_barca.drops.history import History
 from airflow_provider_barca.formats.model import EXTENSIONS
 from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.lookup import find_artifacts
+from airflow_provider_barca.lookup import find_results
 from airflow_provider_barca.reading import read_as
 from airflow_provider_barca.rows import decode_row
 from airflow_provider_barca.sinks.ledger import Layout, Ledger, Written
@@ -135,7 +133,7 @@ def mapped_results_with_a_part_missing(sample):
 @opens("store/catalog/v1/*/pending/*")
 def a_result_that_does_not_count_yet(sample):
     (artifact,) = open_catalog("pending").pending()
-    assert artifact.load(pl.DataFrame).equals(small(6)) and open_catalog("pending").newest() == []
+    assert artifact.load(pl.DataFrame).equals(small(6)) and open_catalog("pending").newest() is None
 
 
 @opens("store/catalog/v1/*/changes/*")
@@ -174,11 +172,11 @@ def the_cache(sample):
 
 
 @opens("store/pins/v1/*", "airflow/*_run.json")
-def what_a_cleared_run_was_given(sample):
-    record(open_catalog("sample_sales.clean"), small(7), partition={"ds": DAY, "store": "north"})
-    cleared = {"dag_id": "sample_report", "run_id": kept(sample, "report_run"), "clear_number": 1, "start_date": day(1)}
-    run = Run({"dag_run": SimpleNamespace(conf={}, consumed_asset_events=[], **cleared), "ds": DAY})
-    assert read_as(yields.for_run("sample_sales.clean", run), pl.DataFrame)["n"].to_list() == [1, 2]
+def what_an_unfinished_run_was_given(sample):
+    """`gc` spares it. The run itself reads again."""
+    run = slug("sample_report"), slug(kept(sample, "report_run"))
+    held = held_by_tasks(open_store().objects, Activity(set(), {run}, {run}, {}), time.time() + 60)
+    assert {each.key for each in get("sample_sales.clean", list[Artifact])} <= held
 
 
 @opens("store/makers/v1/*")
@@ -190,7 +188,7 @@ def who_made_which_partition(sample):
 
 @opens("store/sinks/v1/*/written.json", "store/sinks/v1/*/layout.json")
 def what_sinks_wrote(sample):
-    ledger, place, scope = Ledger(open_store().objects, None), f"s3://{BUCKET}/exports", f"ds={DAY}/store=north"
+    ledger, place, scope = Ledger(open_store(), None), f"s3://{BUCKET}/exports", f"ds={DAY}/store=north"
     assert ledger.read(f"{place}/sales", Layout) == Layout(("ds", "store"), ("paid",), "parquet")
     present = {info.key: info.version for info in open_objects(f"{URL}/exports/sales").scan(f"{scope}/")}
     assert ledger.read(f"{place}/sales/{scope}", Written).files == present != {}
@@ -199,8 +197,8 @@ def what_sinks_wrote(sample):
 
 @opens("store/tested/v1/catalog/*/history/*", "store/tested/v1/catalog/*/runs/*", "store/tested/v1/xcom/*")
 def what_tasks_test_left(sample):
-    (newest,), (row,) = find_artifacts("tested", tested=True), newest_rows("sample_rows", "tested", "return_value")
-    assert find_artifacts("tested", run_id=newest.producer.run_id, tested=True) == [newest]
+    (newest,), (row,) = find_results("tested", tested=True), newest_rows("sample_rows", "tested", "return_value")
+    assert find_results("tested", run_id=newest.producer.run_id, tested=True) == [newest]
     assert decode_row(row.row, open_store) == newest and newest.load(pl.DataFrame).equals(small(4))
 
 
@@ -264,7 +262,7 @@ def test_it_opens(check, sample):
 
 def test_every_result_loads(sample):
     catalogs = map(open_catalog, open_directory().names())
-    loaded = [part.load() for catalog in catalogs for result in catalog.results() for part in result]
+    loaded = [part.load() for catalog in catalogs for result in catalog.results() for part in result.read_parts()]
     assert len(loaded) == 28
 
 
@@ -284,7 +282,7 @@ def test_a_check_needs_the_files_that_it_claims_to_open(kind, sample):
 @pytest.mark.parametrize("kind", RECORDS)
 def test_a_record_of_a_later_version_says_to_upgrade(kind, sample, caplog):
     for name in files_of(kind):
-        (sample / name).write_bytes(VERSION.sub(rb"\g<1>2", FILES[name]))
+        (sample / name).write_bytes(VERSION.sub(rb"\g<1>3", FILES[name]))
     with pytest.raises((BarcaError, AssertionError, AttributeError)) as raised:
         CHECKS[kind](sample)
     # To the cache, such a record is a miss and a warning.
