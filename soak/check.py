@@ -35,10 +35,13 @@ class Check:
         self._events = {event["id"]: event for event in evidence.events}
         self._runs = {(run["dag_id"], run["run_id"]): run for run in evidence.runs}
         # The attempts of steps that succeeded, in the order of their runs. A sensor has no artifact.
-        self._successes = sorted(
+        successes = sorted(
             (each for each in evidence.attempts if each["state"] == "success" and "wait_for" not in each["task_id"]),
             key=lambda attempt: self._run_of(attempt)["run_after"],
         )
+        self._successes = [each for each in successes if not each["task_id"].endswith("__collect")]
+        # The parts of a mapped result are announced together, by the task that collects them.
+        self._announcers = [each for each in successes if each["map_index"] < 0]
         self._check_runs()
         self._check_files()
         self._check_days()
@@ -128,16 +131,16 @@ class Check:
             Counter(reference["producer"]["attempt"] for reference in references)
             for references in (events, self._records("history"), self._records("pending"))
         )
-        newest = {_place(attempt): attempt for attempt in self._successes}
-        for attempt in self._successes:
-            is_superseded = (attempt["reference"] or {}).get("partition") and newest[_place(attempt)] is not attempt
-            if emitted[attempt["id"]] or not is_superseded:
+        newest = {_place(attempt): attempt for attempt in self._announcers}
+        for attempt in self._announcers:
+            if emitted[attempt["id"]] or newest[_place(attempt)] is attempt:
                 self._expect_once(emitted[attempt["id"]], f"the event of {_name(attempt)}")
             # A proposal is enough: the Dataset's next reader commits it.
             self._expect_once(history[attempt["id"]] or pending[attempt["id"]], f"the record of {_name(attempt)}")
             self.counts["successes that await their Dataset's next reader"] += not history[attempt["id"]]
-        for stray in {*emitted, *history} - {attempt["id"] for attempt in self._successes}:
-            self.faults["partial"].append(f"attempt {stray} did not succeed, but its result was announced")
+        # No attempt makes the copy of a dropped file.
+        for stray in {*emitted, *history} - {"", *(attempt["id"] for attempt in self._announcers)}:
+            self.faults["partial"].append(f"attempt {stray} left no whole result, but one was announced")
 
     def _check_artifacts(self) -> None:
         objects = self._evidence.objects
@@ -146,12 +149,14 @@ class Check:
             content = objects.get(f"store/{reference['key']}", b"")
             is_whole = (len(content), _digest(content)) == (reference["size_bytes"], reference["digest"])
             self._expect(is_whole, "partial", f"{reference['key']} is not what its reference says")
+        fed = {as_csv(version.rows) for version in self._fed.versions}
         for key in (key for key in objects if key.startswith("store/artifacts/")):
             self.counts["artifacts read"] += 1
-            self._expect(decode(key, objects[key]) is not None, "partial", f"{key} cannot be read")
+            is_sound = objects[key] in fed if key.endswith(".csv") else decode(key, objects[key]) is not None
+            self._expect(is_sound, "partial", f"{key} cannot be read, or is the copy of no file that was fed")
         self.counts["cache hits"] = sum(bool(reference.get("cached_from")) for reference in references)
         self.counts["artifacts of killed or skipped attempts"] = self.counts["artifacts read"] - len(
-            {reference["key"] for reference in references}
+            {reference["key"] for reference in [*references, *self._records("history")]}
         )
         self._expect(not self._evidence.open_uploads, "partial", "a multipart upload was left open")
 

@@ -83,7 +83,7 @@ class Witness:
 def decode(key: str, content: bytes) -> Any:
     """A table's rows, or a JSON value. None if the file is not whole."""
     with suppress(pa.ArrowException, OSError, ValueError):
-        if key.endswith(".json"):
+        if not key.endswith((".parquet", ".arrow")):  # Also a list of parts, and what a reference had no room for.
             return json.loads(content)
         source = pa.BufferReader(content)
         return (pq.read_table(source) if key.endswith(".parquet") else pa.ipc.open_file(source).read_all()).to_pylist()

@@ -66,7 +66,7 @@ class Version:
     shop: str
     rows: Rows
     may_be_overtaken: bool = False
-    """Its correction did not wait for it, so it may rightly be skipped."""
+    """Its correction did not wait for it, so the watcher may never have seen it."""
 
     @property
     def partition(self) -> dict[str, str]:

@@ -48,7 +48,7 @@ def sensor(kind):
 
 
 def load(**options):
-    return open_catalog("d").newest()[0].load(**options)
+    return open_catalog("d").newest().load(**options)
 
 
 # For each: what to call, its required arguments, and the types or values that each option may have.

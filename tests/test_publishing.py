@@ -13,9 +13,9 @@ import pytest
 
 from airflow_provider_barca import BarcaError, File, get, publish, rest_api
 from airflow_provider_barca.cli.replay import parse_selector
-from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.stores import open_catalog, open_store
 from demo.cluster import AIRFLOW, airflow_env, free_port
+from tests.store.results import record
 
 RATES, LETTERS, DAYS = (f"published_{name}_total" for name in ("rates", "letters", "days"))
 SECRET = "dummy-secret"
@@ -47,8 +47,7 @@ def test_what_is_published_outlasts_a_failed_post(offline, tmp_path):
 
 def test_the_last_to_publish_is_newest_whatever_its_clock(offline, tmp_path):
     store = open_store(str(tmp_path / "store"))
-    ahead = Producer("dag", "task", "run", dt.datetime.now(dt.UTC) + dt.timedelta(hours=1))
-    open_catalog("rates", store).commit(store.save([1], Label(ahead, dataset="rates")))
+    record(open_catalog("rates", store), [1], run_after=dt.datetime.now(dt.UTC) + dt.timedelta(hours=1))
     offline([2], "rates")
     assert get("rates", store=tmp_path / "store") == [2]
 

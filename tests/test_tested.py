@@ -5,11 +5,11 @@ import pytest
 from airflow.sdk import task
 
 from airflow_provider_barca import BarcaDataset, BarcaError, barca_task, get
-from airflow_provider_barca.lookup import find_artifacts
+from airflow_provider_barca.lookup import find_results
 
 
 def last_test(dag, task_id):
-    (artifact,) = find_artifacts(f"{dag.dag_id}.{task_id}", tested=True)
+    (artifact,) = find_results(f"{dag.dag_id}.{task_id}", tested=True)
     return artifact
 
 

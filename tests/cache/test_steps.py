@@ -13,13 +13,12 @@ import pytest
 from airflow.sdk import get_current_context, task
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, Cache, File, barca_task, get, sink
-from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.stores import open_catalog, open_store
 from tests.cache.project import loaded
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.store.results import record_format1
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -108,7 +107,7 @@ def test_only_what_follows_from_changed_bytes_runs_again(anywhere, run):
     assert second.calls == set()
     assert f"Cache hit: {dag.dag_id}.square[1] in run {first.run_id}" in second.log
     assert sorted(event["asset"] for event in second.events) == sorted(event["asset"] for event in first.events)
-    (hit,) = open_catalog(f"{dag.dag_id}.split.table").newest()
+    hit = open_catalog(f"{dag.dag_id}.split.table").newest()
     assert (hit.producer.run_id, hit.cached_from.run_id) == (second.run_id, first.run_id)
     assert hit.load(pl.DataFrame)["n"].to_list() == [1, 2]
     assert second.row("report")["_barca_artifact"]["value"] == 5
@@ -329,19 +328,19 @@ def test_a_bad_option_fails_when_the_dag_is_parsed(make):
         barca_task(cache=make())
 
 
-def test_a_step_that_looks_at_what_a_merged_result_covers_runs_when_that_changes(local, run):
-    with local.dag() as dag:
+def test_a_step_that_looks_at_what_a_merged_result_of_format_1_covers_runs_when_that_changes(local, run):
+    with local.dag(params={"first": "", "last": ""}) as dag:
 
         @cached
         def days(merged: Artifact):
             called("days")
             return [each["ds"] for each in merged.covers]
 
-        days(BarcaDataset("sales"))
+        days(BarcaDataset("sales").between(ds=("{{ params.first }}", "{{ params.last }}")))
 
-    def run_for(*days):
-        merged = record(open_catalog("sales"), [1], covers=[{"ds": ds} for ds in days])
-        return run(dag, started_by=[{"asset": "sales", "extra": event_extra(merged)}]).succeeded().calls
+    def run_for(first, last):
+        record_format1(open_catalog("sales"), [1], covers=[{"ds": first}, {"ds": last}])
+        return run(dag, conf={"first": first, "last": last}).succeeded().calls
 
-    assert [run_for(1, 2), run_for(1, 2), run_for(3, 4)] == [{"days"}, set(), {"days"}]
-    assert get(f"{dag.dag_id}.days", partition={"ds": [3, 4]}) == [3, 4]
+    assert [run_for(*"ab"), run_for(*"ab"), run_for(*"cd")] == [{"days"}, set(), {"days"}]
+    assert get(f"{dag.dag_id}.days") == ["c", "d"]

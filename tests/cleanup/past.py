@@ -1,19 +1,20 @@
 """A store with a past, and `gc` on it."""
 
-import datetime as dt
 import os
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from airflow.utils.session import create_session
 from sqlalchemy import update
 
+from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.rows import row_of
+from airflow_provider_barca.store.artifact import as_whole
 from airflow_provider_barca.stores import open_catalog, open_store
 from tests.cli.running import in_a_pipe
 from tests.local_airflow import day
-from tests.store.results import label
+from tests.store.results import label, record_format1
 
 
 class Past:
@@ -22,22 +23,33 @@ class Past:
     def __init__(self, attempt):
         self.attempt, self.store = attempt, open_store()
 
-    def save(self, number, value=None, dataset="sales.clean", **labelled):
-        labelled = {"run_id": f"run{number}", "run_after": day(number), "attempt": self.attempt, **labelled}
-        return self.store.save([number] if value is None else value, label(dataset, **labelled))
+    def _run(self, number):
+        return {"run_id": f"run{number}", "run_after": day(number), "attempt": self.attempt}
 
-    def result(self, number, *value, **labelled):
-        open_catalog((artifact := self.save(number, *value, **labelled)).dataset).commit(artifact)
-        return artifact
+    def label(self, number, dataset="sales.clean", **labelled):
+        return label(dataset, **self._run(number) | labelled)
 
-    def parts(self, number, indexes, count=3):
-        return [self.result(number, map_index=index, map_count=count, parts=count) for index in indexes]
+    def save(self, number, value=None, **labelled):
+        return self.store.save([number] if value is None else value, self.label(number, **labelled))
 
-    def hit(self, number, earlier):
-        producer = replace(earlier.producer, run_id=f"run{number}", run_after=day(number))
-        artifact = replace(earlier, producer=producer, stored_at=dt.datetime.now(dt.UTC), cached_from=earlier.producer)
+    def commit(self, artifact):
         open_catalog(artifact.dataset).commit(artifact)
         return artifact
+
+    def result(self, number, *value, **labelled):
+        return self.commit(self.save(number, *value, **labelled))
+
+    def whole(self, number, parts, **labelled):
+        """A mapped result: one artifact that lists its parts."""
+        listing = self.store.save_row(row_of(Batch(parts), lambda part: part), self.label(number, **labelled))
+        return self.commit(self.store.compact(as_whole(listing, parts)))
+
+    def format1(self, number, **labelled):
+        return record_format1(open_catalog("sales.clean"), [number], **self._run(number) | labelled)
+
+    def hit(self, number, earlier):
+        anew = self.label(number, earlier.dataset, partition=earlier.partition)
+        return self.commit(earlier.relabelled(anew, cached_from=earlier.producer))
 
     def exists(self, artifact):
         return self.store.objects.stat(artifact.key) is not None

@@ -13,7 +13,7 @@ from sqlalchemy import delete, select, update
 from airflow_provider_barca import Artifact, BarcaDataset, barca_task, get
 from airflow_provider_barca.cleanup import plan, sweep
 from airflow_provider_barca.datasets.events import event_extra
-from airflow_provider_barca.decorators.results import Results
+from airflow_provider_barca.datasets.publication import Publication
 from airflow_provider_barca.xcom import BarcaXComBackend
 from tests.cleanup.past import collect, local_only, set_state
 from tests.local_airflow import day
@@ -113,18 +113,18 @@ def test_a_cache_hit_that_is_under_way(local, past, monkeypatch):
 
     with local.dag(params={"n": 0}) as dag:
         step()
-    name, announce = f"{dag.dag_id}.step", Results.announce
+    name, propose = f"{dag.dag_id}.step", Publication.propose
     local.run(dag, conf={"n": 1}).succeeded()
     first = get(name, Artifact)
     local.run(dag, conf={"n": 2}).succeeded()
     past.age()
 
-    def collect_and_announce(results, artifacts):
-        assert artifacts[None].cached_from and collect() == collect() == set()
-        return announce(results, artifacts)
+    def collect_and_propose(publication, results):
+        assert results[0].cached_from and collect() == collect() == set()
+        return propose(publication, results)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Results, "announce", collect_and_announce)
+        patch.setattr(Publication, "propose", collect_and_propose)
         local.run(dag, conf={"n": 1}).succeeded()
     assert get(name, Artifact).key == first.key and get(name) == [1]
     assert len(collect()) == 1 and not list(past.store.objects.keys(plan.HITS_FOLDER))

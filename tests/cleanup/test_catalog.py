@@ -5,14 +5,18 @@ import os
 import random
 import sys
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
 import pytest
 
-from airflow_provider_barca import BarcaError, get
+from airflow_provider_barca import Artifact, BarcaError, get
 from airflow_provider_barca.cleanup import plan
 from airflow_provider_barca.rows import row_of
-from airflow_provider_barca.store.entries import Entry
+from airflow_provider_barca.store.artifact import parts_of
+from airflow_provider_barca.store.entries import task_run_hash
+from airflow_provider_barca.store.lineage import InputRecord, Lineage
 from airflow_provider_barca.store.local import LocalObjects
 from airflow_provider_barca.store.partitions import Selector
 from airflow_provider_barca.stores import open_catalog
@@ -54,9 +58,9 @@ def test_a_dry_run_lists_exactly_what_then_goes(past):
         get("sales.clean", run_id="run2")
 
 
-def test_a_merged_result_stays_while_it_is_the_newest_of_any_partition(past):
+def test_a_merged_result_of_format_1_stays_while_it_stands_for_any_partition(past):
     def merged(number, days):
-        return past.result(number, covers=[{"ds": ds} for ds in days])
+        return past.format1(number, covers=[{"ds": ds} for ds in days])
 
     old = [past.result(1, partition={"ds": "a"}), merged(2, "ef")]
     merged(3, "ab"), merged(4, "cd"), merged(5, "de"), past.result(6, partition={"ds": "f"})
@@ -68,9 +72,9 @@ def test_a_merged_result_stays_while_it_is_the_newest_of_any_partition(past):
 @pytest.mark.parametrize("folder", [plan.HITS_FOLDER, plan.TESTED_ROWS_FOLDER])
 def test_a_note_of_a_later_release_stops_it(past, folder):
     old, _ = past.result(1), past.result(2)
-    past.store.objects.put(note := f"{folder}dag/task/0.json", b'{"version": 2}')
+    past.store.objects.put(note := f"{folder}dag/task/0.json", b'{"version": 3}')
 
-    assert "format version 2" in refusal("gc", "--older-than", "0s", "--yes")
+    assert "format version 3" in refusal("gc", "--older-than", "0s", "--yes")
     assert past.exists(old) and past.store.objects.stat(note)
 
 
@@ -90,13 +94,84 @@ def test_a_file_stays_while_any_result_that_stays_has_it(past):
     assert (get("sales.clean"), get("many")) == ([1], {"value": {"member": [1]}})
 
 
-def test_only_a_whole_mapped_result_supersedes(past):
-    older, whole, partial = past.parts(1, range(3)), past.parts(2, range(3)), past.parts(3, [0, 2])
-    retried = past.parts(2, [1])
+def test_the_parts_of_a_mapped_result_stay_and_go_with_it(past, monkeypatch):
+    def parts(number, *indexes):
+        return [past.save(number, [number, index], map_index=index, map_count=3) for index in indexes]
+
+    monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
+    older = past.whole(1, old := parts(1, 0, 1, 2))
+    before_the_clear = past.whole(2, first := parts(2, 0, 1, 2))
+    past.whole(2, [first[0], *parts(2, 1), first[2]])
+    never_whole = parts(3, 0, 2)
+
+    assert collect() == paths(older, *old, before_the_clear, first[1], *never_whole)
+    assert get("sales.clean") == get("sales.clean", run_id="run2") == [[2, 0], [2, 1], [2, 2]]
+    with pytest.raises(BarcaError, match="removed by `airflow barca gc`"):
+        older.read_parts()
+
+
+def test_only_a_whole_mapped_result_of_format_1_supersedes(past):
+    def parts(number, *indexes):
+        return [past.format1(number, map_index=index, map_count=3, parts=3) for index in indexes]
+
+    older, whole, partial = parts(1, 0, 1, 2), parts(2, 0, 1, 2), parts(3, 0, 2)
+    retried = parts(2, 1)
     assert collect() == paths(*older, whole[1])
-    assert open_catalog("sales.clean").newest() == [whole[0], *retried, whole[2]]
-    completed = past.parts(3, [1])
-    assert open_catalog("sales.clean").newest() == [partial[0], *completed, partial[1]]
+    assert open_catalog("sales.clean").newest().read_parts() == [whole[0], *retried, whole[2]]
+    completed = parts(3, 1)
+    assert open_catalog("sales.clean").newest().read_parts() == [partial[0], *completed, partial[1]]
+
+
+def large(past, number, **labelled):
+    """An artifact whose schema and inputs are both too long for its reference."""
+    table = pl.DataFrame({f"column {each} of run {number}": [number] for each in range(300)})
+    inputs = [InputRecord("source", {"n": each}, f"digest {number}") for each in range(100)]
+    return past.store.save(table, replace(past.label(number, **labelled), lineage=Lineage(inputs)))
+
+
+def side_files(past):
+    return {key for key in past.store.objects.keys("artifacts/") if key.endswith(".meta")}
+
+
+def described(artifact):
+    return len(artifact.schema), len(artifact.inputs)
+
+
+def test_side_files_stay_and_go_with_their_result(past, monkeypatch):
+    monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
+    old, new = past.commit(large(past, 1)), past.commit(large(past, 2))
+    assert side_files(past) == {old.schema_key, old.lineage, new.schema_key, new.lineage}
+    collect()
+
+    assert side_files(past) == {new.schema_key, new.lineage}
+    assert described(get("sales.clean", Artifact)) == (300, 100)
+    removed = Artifact.parse(old.reference(), past.store)
+    for read in (removed.load, removed.read_lineage):
+        with pytest.raises(BarcaError, match="removed by `airflow barca gc`"):
+            read()
+
+
+def test_side_files_stay_while_another_partition_or_a_cache_hit_has_them(past, monkeypatch):
+    monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
+    replaced, sibling = (past.commit(large(past, 1, partition={"ds": ds})) for ds in "ab")
+    past.result(2, partition={"ds": "a"})
+    computed = past.commit(large(past, 3, dataset="cached"))
+    past.hit(4, computed)
+
+    assert collect() == paths(replaced)
+    assert side_files(past) == {sibling.schema_key, sibling.lineage, computed.schema_key, computed.lineage}
+    assert described(get("sales.clean", Artifact, {"ds": "b"})) == (300, 100)
+    assert len(get("cached", Artifact).schema) == 300
+
+
+def test_the_side_files_of_parts_stay_and_go_with_their_whole(past, monkeypatch):
+    monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
+    _, new = (past.whole(n, [large(past, n, map_index=index, map_count=2) for index in (0, 1)]) for n in (1, 2))
+    collect()
+
+    parts = get("sales.clean", list[Artifact])
+    assert side_files(past) == {new.schema_key, parts[0].schema_key, parts[0].lineage}
+    assert [described(part) for part in parts] == [(300, 100)] * 2
 
 
 @local_only
@@ -209,11 +284,16 @@ def test_a_kill_at_any_step_leaves_a_sound_store(past, monkeypatch, seed):
     draw, catalog, made = random.Random(seed), open_catalog("sales.clean"), []
     for number in [*range(1, 8), *draw.sample(range(1, 8), 2)]:
         partition = {"ds": "ab"[number % 2], "store": "north"}
-        if number % 3 == seed:
+        plain = [each for each in made if each.partition == partition]
+        if number % 4 == seed:
+            options = {"partition": partition, "map_count": 3}
+            parts = [past.save(number, map_index=index, **options) for index in (0, 2)]  # The other was skipped.
+            past.whole(number, parts, partition=partition)
+        elif number % 4 == seed + 1:
             options = {"partition": partition, "map_count": 3, "parts": 3}
-            made += [past.result(number, map_index=index, **options) for index in (0, 2)]  # The other was skipped.
-            past.store.objects.put(f"{catalog.folder}sealed/{Entry.of(made[-1]).task_run}-3-0", b"")
-        elif earlier := [each for each in made if each.partition == partition and each.parts == 1][: draw.randrange(2)]:
+            part, _ = (past.format1(number, map_index=index, **options) for index in (0, 2))
+            past.store.objects.put(f"{catalog.folder}sealed/{task_run_hash(part.producer)}-3-0", b"")
+        elif earlier := plain[: draw.randrange(2)]:
             made.append(past.hit(number, earlier[0]))
         else:
             made.append(past.result(number, {number: "pickled"}, partition=partition))
@@ -233,9 +313,9 @@ def test_a_kill_at_any_step_leaves_a_sound_store(past, monkeypatch, seed):
             break
         except Killed:
             kills += 1
-            assert catalog.select(Selector()) == newest and all(artifact.load() for artifact in newest)
-            by_run = [result for number in range(1, 8) if (result := catalog.of_run(f"run{number}"))]
+            assert catalog.select(Selector()) == newest and all(part.load() for part in parts_of(newest))
+            by_run = [result for number in range(1, 8) for result in catalog.of_run(f"run{number}")]
             for result in [*catalog.results(), *by_run]:
-                assert result in results and all(artifact.load() for artifact in result)
+                assert result in results and all(part.load() for part in result.read_parts())
     assert 10 < kills < 200
-    assert set(past.store.objects.keys("artifacts/")) == {artifact.key for artifact in newest}
+    assert set(past.store.objects.keys("artifacts/")) == {each.key for each in [*newest, *parts_of(newest)]}

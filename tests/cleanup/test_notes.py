@@ -84,19 +84,19 @@ def test_nothing_is_left_of_a_partitioned_export_that_was_removed_or_never_writt
 
 def test_the_marks_of_a_mapped_run_and_the_notes_of_removals_go_after_airflow_has_forgotten_it(local, monkeypatch):
     with local.dag() as dag:
-        barca_task(task_id="step")(lambda n: n).expand(n=[1, 2])
+        barca_task(task_id="step", partition_on="n")(lambda n: n).expand(n=[1, 2])
     old, _ = local.run(dag), local.run(dag)
 
     def left():
         collect()
-        return [sum(folder in key for key in keys("")) for folder in ("/remnants/", "/sealed/", "/removed/")]
+        return [sum(folder in key for key in keys("")) for folder in ("/remnants/", "/removed/")]
 
-    assert left() == [1, 1, 1]
+    assert left() == [1, 1]
     monkeypatch.setattr(notes, "REMOVALS_KEPT_SECONDS", 0)
-    assert left() == [1, 1, 1]
+    assert left() == [1, 1]
     with create_session() as session:
         session.execute(delete(DagRun).filter_by(dag_id=dag.dag_id, run_id=old.run_id))
-    assert left() == [0, 1, 0]
+    assert left() == [0, 0]
 
 
 def test_a_folder_that_gc_may_not_see_proves_nothing(local, tmp_path, monkeypatch):

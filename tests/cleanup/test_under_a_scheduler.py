@@ -38,6 +38,7 @@ def test_while_dags_write_hit_the_cache_and_read(tmp_path, monkeypatch):
     assert states == {"success"} and "Cache hit" in logs and removed
     names = ("collected.part", "collected.total", "collected_reader.read")
     results = {name: list(open_catalog(name).results()) for name in names}
-    values = {name: [[part.load() for part in result] for result in found] for name, found in results.items()}
+    values = {name: [[part.load() for part in each.read_parts()] for each in results[name]] for name in names}
     assert values["collected.part"] == [[{3: 1}, {3: 2}]] and values["collected.total"] == [[[4, 5]]]
-    assert len(values["collected_reader.read"]) == 1 and len(list(open_store().objects.keys("artifacts/"))) == 4
+    assert len(values["collected_reader.read"]) == 1
+    assert len(list(open_store().objects.keys("artifacts/"))) == 5  # One lists the two parts.

@@ -76,7 +76,7 @@ def test_each_supermarket_is_processed_as_it_delivers(cluster):
 
     # As if the worker had died just after its task's success. Only the watcher is there to ask Airflow about it.
     catalog = open_catalog("supermarket_sales.takings", open_store(str(store)))
-    (artifact,) = catalog.newest()
+    artifact = catalog.newest()
     catalog.objects.delete([record := f"{catalog.folder}history/{Entry.of(artifact).history_path}"])
     catalog.propose(artifact)
     cluster.wait(lambda: catalog.objects.stat(record), "the watcher to commit the result", timeout=60)

@@ -9,7 +9,7 @@ from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.store.local import LocalObjects
 from airflow_provider_barca.stores import open_catalog
 from airflow_provider_barca.watchers.ledger import Ledger
-from tests.store.results import label, record
+from tests.store.results import label, record, record_format1
 from tests.watchers.driving import until, watching
 
 LAST = "9999"
@@ -57,10 +57,10 @@ def test_a_day_is_announced_when_whole_and_again_when_its_content_changes(store_
         assert announced(events) == ["1", "2", "1"]
 
 
-def test_a_merged_result_counts_for_each_partition_that_it_covers():
+def test_a_merged_result_of_format_1_counts_for_each_partition_that_it_covers():
     def merge(*pairs, **partition):
         covers = [{"ds": ds, "store": store} for ds, store in pairs]
-        record(open_catalog("sales"), 0, partition=partition, covers=covers)
+        record_format1(open_catalog("sales"), 0, partition=partition, covers=covers)
 
     merge(("1", "north"), ("1", "south"), ds="1")
     sell("2", "north")
@@ -169,12 +169,13 @@ def test_a_result_counts_once_its_task_has_succeeded_even_if_the_worker_died(mon
         assert events.next()["extra"]["partition"] == {"ds": "1"}
 
 
-def test_a_mapped_result_whose_last_index_is_skipped_completes_the_day(monkeypatch):
+def test_a_mapped_result_of_format_1_whose_last_index_is_skipped_completes_the_day(monkeypatch):
     monkeypatch.setattr(AirflowOutcomes, "all_indexes_done", lambda *_: False)
     with watching(whole_days()) as events:
         announced(events)
         sell("1", "north")
-        sell("1", "south", map_index=0, map_count=2, parts=2)
+        south = {"ds": "1", "store": "south"}
+        record_format1(open_catalog("sales"), 0, partition=south, map_index=0, map_count=2, parts=2)
         assert announced(events) == []
         monkeypatch.setattr(AirflowOutcomes, "all_indexes_done", lambda *_: True)
         assert events.next()["extra"]["partition"] == {"ds": "1"}

@@ -22,11 +22,11 @@ def from_conf(dag_run):
 
 
 with DAG("shards", schedule=None):
-    echo.expand(value=[1, 2, 3])
+    echo.override(partition_on="value").expand(value=[1, 2, 3])
 
 with DAG("one_at_a_time", schedule=[BarcaDataset("shards.echo")], max_active_runs=1):
 
-    @barca_task
+    @barca_task(partition_on=())
     def held(values):
         while not GATE.exists():
             time.sleep(0.1)

@@ -45,7 +45,13 @@ def test_of_several_events_the_newest_of_each_partition_counts(local):
     sales = Sales(local, "store")
     events = [*sales.make(1, store="south"), *sales.make(2, store="north"), *sales.make(3, store="south")]
 
-    table = local.receive(pl.DataFrame, sales.dataset, started_by=events[::-1])
+    with local.dag() as dag:
+        barca_task(task_id="each")(lambda table: table)(sales.dataset)
+        barca_task(task_id="whole", partition_on=())(lambda tables: list(map(len, tables)))(sales.dataset)
+    local.run(dag, started_by=events[::-1]).succeeded()
+
+    assert get(f"{dag.dag_id}.whole") == [1, 1]
+    table = get(f"{dag.dag_id}.each", pl.DataFrame)
     assert table.to_dicts() == [{"value": 2, "store": "north"}, {"value": 3, "store": "south"}]
 
 
@@ -155,21 +161,6 @@ def test_two_datasets_that_started_a_run_must_agree(local):
     assert "when_complete(..., per='ds')" in local.run(dag, started_by=[*twice, *b.make(4, ds="2024-01-02")]).error
 
 
-def test_results_of_two_parts_may_not_come_to_one_partition(local):
-    with local.dag() as shards:
-        barca_task(task_id="part", partition_on="ds")(lambda n: n).expand(n=[1, 2])
-    first, second = local.run(shards, logical_date=day(1)).events
-    with local.dag() as dag:
-        barca_task(task_id="use")(lambda part: part)(BarcaDataset(first["asset"]))
-
-    local.run(dag, started_by=[first]).succeeded()
-    assert "Add a dimension" in local.run(dag, started_by=[second]).error
-    local.run(dag, started_by=[first]).succeeded()
-    assert get(f"{dag.dag_id}.use") == 1
-    local.run(dag, started_by=[first, second]).succeeded()
-    assert get(f"{dag.dag_id}.use") == [1, 2]
-
-
 def test_two_partitions_of_one_mapped_run_may_not_come_to_one_either(local):
     with local.dag() as stores:
         barca_task(task_id="load", partition_on=("ds", "store"))(lambda store: store).expand(store=["north", "south"])
@@ -181,38 +172,10 @@ def test_two_partitions_of_one_mapped_run_may_not_come_to_one_either(local):
     assert "Add a dimension" in local.run(dag, started_by=[second]).error
 
 
-def shard_events(local):
+def test_all_shards_reach_the_steps_exports_and_sensors_behind_their_one_event(local, tmp_path):
     with local.dag() as shards:
         barca_task(task_id="part")(lambda n: pl.DataFrame({"n": [n]})).expand(n=[1, 2])
-    return local.run(shards).events
-
-
-def test_the_result_of_one_shard_does_not_pass_for_that_of_all(local):
-    first, second = shard_events(local)
-    with local.dag() as dag:
-
-        @barca_task
-        def total(table: pl.DataFrame):
-            return table["n"].sum()
-
-        barca_task(task_id="later")(lambda n: n)(total(BarcaDataset(first["asset"])))
-    later, words = BarcaDataset(f"{dag.dag_id}.later"), f"only map index 1 of {first['asset']}"
-    outcomes = [local.run(dag, started_by=[event]).succeeded() for event in (first, second)]
-
-    assert [get(later.name, run_id=outcome.run_id) for outcome in outcomes] == [1, 2]
-    assert local.receive(None, later, started_by=outcomes[0].events) == 1
-    for read in (get, lambda dataset: local.receive(None, dataset), lambda dataset: local.receive(None, dataset.all())):
-        with pytest.raises(BarcaError, match=words):
-            read(later)
-    with local.dag() as waiting:
-        BarcaDatasetSensor(task_id="wait", dataset=later, newer_than=dt.timedelta(days=1))
-    assert "only map index 1" in local.run(waiting).error
-    local.run(dag, started_by=[first, second]).succeeded()
-    assert get(later) == 3
-
-
-def test_the_export_of_one_shard_does_not_replace_that_of_another(local, tmp_path):
-    first, second = shard_events(local)
+    (event,) = local.run(shards).events
     with local.dag() as dag:
 
         @barca_task
@@ -220,10 +183,12 @@ def test_the_export_of_one_shard_does_not_replace_that_of_another(local, tmp_pat
         def total(table: pl.DataFrame):
             return table["n"].sum()
 
-        total(BarcaDataset(first["asset"]))
+        total(BarcaDataset(event["asset"]))
+    local.run(dag, started_by=[event]).succeeded()
+    with local.dag() as waiting:
+        wait = BarcaDatasetSensor(task_id="wait", dataset=BarcaDataset(event["asset"]), newer_than=dt.timedelta(days=1))
+        total(wait.output)
 
-    local.run(dag, started_by=[first]).succeeded()
-    assert "was written from only map index 0" in local.run(dag, started_by=[second]).error
-    assert (tmp_path / "total.json").read_text() == "1"
-    local.run(dag, started_by=[first, second]).succeeded()
-    assert (tmp_path / "total.json").read_text() == "3"
+    assert (get(f"{dag.dag_id}.total"), (tmp_path / "total.json").read_text()) == (3, "3")
+    local.run(waiting).succeeded()
+    assert get(f"{waiting.dag_id}.total") == 3

@@ -113,16 +113,16 @@ def test_an_old_run_never_displaces_a_newer_result(anywhere):
     assert get(name, run_id=today.run_id)["value"].tolist() == ["today"]
 
 
-def test_a_superseded_partition_emits_no_event(anywhere, caplog):
+def test_a_result_that_does_not_stand_emits_no_event(anywhere, caplog):
     dag, name = producer(anywhere, partition_on="store")
 
     def run(value, store, when):
-        return anywhere.run(dag, conf={"value": value, "partition": {"store": store}}, run_after=day(when)).events
+        return anywhere.run(dag, conf={"value": value, "partition": {"store": store}}, run_after=day(when))
 
-    assert len(run("new", "north", 20)) == 1
-    assert run("old", "north", 1) == []
-    assert "is superseded" in caplog.text
-    assert len(run("old", "south", 2)) == 1
+    assert len((standing := run("new", "north", 20)).events) == 1
+    assert run("old", "north", 1).events == []
+    assert f"does not stand, and emits no event: that of run {standing.run_id}" in caplog.text
+    assert len(run("old", "south", 2).events) == 1
     assert get(name).to_dict("list") == {"value": ["new", "old"], "store": ["north", "south"]}
 
 
@@ -183,16 +183,21 @@ def test_emit_changed_compares_with_the_partitions_last_event(anywhere):
     assert [events(2, fail=True), events(2), events(1)] == [0, 1, 1]
 
 
-def test_emit_changed_compares_each_part_with_its_own(local):
+@pytest.mark.parametrize(("partition_on", "changed"), [(None, [{}]), ("n", [{"n": 0}])])
+def test_emit_changed_compares_each_result_of_a_mapped_step_with_its_own(local, partition_on, changed):
     with local.dag() as dag:
 
-        @barca_task(emit="changed")
+        @barca_task(emit="changed", partition_on=partition_on)
         def part(n, dag_run):
             return dag_run.conf["values"][n]
 
         part.expand(n=[0, 1])
-    assert len(local.run(dag, conf={"values": [1, 2]}).events) == 2
-    assert [event["extra"]["map_index"] for event in local.run(dag, conf={"values": [2, 2]}).events] == [0]
+
+    def announced(*values):
+        return [event["extra"]["partition"] for event in local.run(dag, conf={"values": values}).succeeded().events]
+
+    assert len(announced(1, 2)) == (2 if partition_on else 1)
+    assert [announced(1, 2), announced(2, 2)] == [[], changed]
 
 
 def test_partition_values_come_from_arguments_then_the_run_then_inputs(local):

@@ -199,7 +199,7 @@ def test_ten_shards_count_together_or_not_at_all(local, monkeypatch):
         part.expand(n=list(range(10)))
     name = f"{dag.dag_id}.part"
 
-    assert len(local.run(dag, conf={"base": 0}).succeeded().events) == 10
+    assert len(local.run(dag, conf={"base": 0}).succeeded().events) == 1
     assert get(name)["n"].tolist() == list(range(10))
     local.run(dag, conf={"base": 100, "fail": 4})
     assert get(name)["n"].tolist() == list(range(10))

@@ -76,7 +76,7 @@ def test_a_retry_and_later_steps_of_the_claiming_run_go_on(local, start, folder)
     assert get(f"{dag.dag_id}.later") == ["a.csv", 1]
 
 
-def test_a_changed_file_skips_a_touched_one_is_read_and_one_that_has_gone_fails(local, start, folder):
+def test_a_file_that_was_changed_touched_or_removed_is_read_as_it_came(local, start, folder):
     for name in "abc":
         folder.put(f"{name}.csv", "a\n1\n")
     events = announced(drop := folder.drop(), 3)
@@ -85,24 +85,22 @@ def test_a_changed_file_skips_a_touched_one_is_read_and_one_that_has_gone_fails(
     os.remove(f"{folder.url}/c.csv")
     dag, seen = consumer(local, drop)
     outcomes = [start(dag, event) for event in events]
-    assert [outcome.states["read"] for outcome in outcomes] == ["skipped", "success", "failed"]
-    assert seen == [[{"a": 1}]]
-    assert "c.csv has gone" in outcomes[2].error
+    assert [outcome.states["read"] for outcome in outcomes] == ["success"] * 3
+    assert seen == [[{"a": 1}]] * 3
     history = History(folder.name)
-    assert [fate.state for fate in history.fates(dag.dag_id, history.sightings())] == ["skipped", "success", "failed"]
+    assert [fate.state for fate in history.fates(dag.dag_id, history.sightings())] == ["success"] * 3
 
 
-def test_a_change_during_the_read_stores_nothing(local, start, inbox):
+def test_a_change_during_the_step_does_not_reach_its_result(local, start, inbox):
     inbox.put("a.csv", "a\n1\n")
     dag, _ = consumer(local, drop := inbox.drop(), lambda: inbox.put("a.csv", "a\n2\n"))
     outcome = start(dag, *announced(drop))
-    assert (outcome.states, outcome.events) == ({"read": "skipped"}, [])
-    with pytest.raises(BarcaError, match="no result"):
-        get(f"{dag.dag_id}.read")
+    assert (outcome.states, len(outcome.events)) == ({"read": "success"}, 1)
+    assert get(f"{dag.dag_id}.read")["a"].tolist() == [1]
 
 
 @pytest.mark.parametrize("reader", [pl.LazyFrame, duckdb.DuckDBPyRelation, pd.DataFrame])
-def test_a_parquet_file_that_is_cut_short_under_a_step_skips_it(local, start, folder, reader):
+def test_a_parquet_file_that_is_cut_short_under_a_step_is_read_whole(local, start, folder, reader):
     pl.DataFrame({"a": range(10_000)}).write_parquet(path := f"{folder.url}/a.parquet", compression="uncompressed")
     with local.dag(schedule=[drop := folder.drop("*.parquet")]) as dag:
 
@@ -112,7 +110,8 @@ def test_a_parquet_file_that_is_cut_short_under_a_step_skips_it(local, start, fo
             return table
 
         read(drop)
-    assert start(dag, *announced(drop)).states == {"read": "skipped"}
+    start(dag, *announced(drop)).succeeded()
+    assert get(f"{dag.dag_id}.read")["a"].tolist() == list(range(10_000))
 
 
 def test_a_file_that_was_caught_being_rewritten_with_the_same_bytes_is_not_lost(local, start, folder):
@@ -121,11 +120,7 @@ def test_a_file_that_was_caught_being_rewritten_with_the_same_bytes_is_not_lost(
     (quick, seen_by_quick), (slow, seen_by_slow) = consumer(local, drop), consumer(local, drop)
     start(quick, event).succeeded()
     Path(folder.url, "a.csv").write_text("a\n1\n")
-    assert start(slow, event).states == {"read": "skipped"}
-    Path(folder.url, "a.csv").write_text("a\n1\n2\n")
-    with watching(drop) as events:
-        repeat = until(lambda: "only_dag" in (each := events.next())["extra"] and each)
-    assert [start(dag, repeat).states["read"] for dag in (quick, slow, slow)] == ["skipped", "success", "skipped"]
+    assert [start(dag, event).states["read"] for dag in (quick, slow, slow)] == ["skipped", "success", "skipped"]
     assert seen_by_quick == seen_by_slow == [[{"a": 1}, {"a": 2}]]
     history = History(folder.name)
     assert [fate.state for fate in history.fates(slow.dag_id, history.current_versions())] == ["success"]
@@ -141,7 +136,8 @@ def test_a_batch_takes_each_unclaimed_file_once_in_its_newest_version(local, sta
     dag, seen = consumer(local, drop)
     start(dag, events[0]).succeeded()
     start(dag, *reversed(events), events[3]).succeeded()
-    assert seen[1] == [{"a": 2, "store": "north"}, {"a": 3, "store": "south"}]
+    assert seen[1:] == [[{"a": 2}], [{"a": 3}], [{"a": 4}]]
+    assert get(f"{dag.dag_id}.read", pl.DataFrame).rows() == [(0, "claimed"), (2, "north"), (3, "south"), (4, "west")]
 
 
 def test_two_files_that_come_to_one_partition_are_refused(local, start, folder):
@@ -176,8 +172,7 @@ def test_batches_for_other_partitions_are_both_kept_and_may_replace_a_files_own_
         local.run(dag, started_by=batch).succeeded()
     assert sorted(map(int, get(f"{dag.dag_id}.read")["store"])) == list(range(2 * size))
     local.run(dag, started_by=events[1:2]).succeeded()
-    with pytest.raises(BarcaError, match="airflow barca replay"):
-        get(f"{dag.dag_id}.read")
+    assert sorted(map(int, get(f"{dag.dag_id}.read")["store"])) == list(range(2 * size))
 
 
 def test_a_step_that_splits_a_batch_by_store_takes_the_correction_of_one(local, start, folder):
@@ -190,13 +185,12 @@ def test_a_step_that_splits_a_batch_by_store_takes_the_correction_of_one(local, 
     assert local.run(dag, started_by=[north]).states == {"pick": "success"}
 
 
-@pytest.mark.parametrize("other", ["is a duplicate", "has changed"])
-def test_the_one_file_that_is_left_of_a_batch_keeps_its_dimensions(local, start, folder, other):
+def test_the_one_file_that_is_left_of_a_batch_keeps_its_dimensions(local, start, folder):
     for store in ("north", "south"):
         folder.put(f"{store}.csv", "a\n1\n")
     north, south = announced(drop := folder.drop("{store}.csv"), 2)
     dag, _ = consumer(local, drop)
-    start(dag, north).succeeded() if other == "is a duplicate" else folder.put("north.csv", "a\n22\n")
+    start(dag, north).succeeded()
     run_id = start(dag, north, south).succeeded().run_id
     assert get(f"{dag.dag_id}.read", run_id=run_id).to_dict("records") == [{"a": 1, "store": "south"}]
 

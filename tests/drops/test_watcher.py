@@ -9,7 +9,7 @@ import pytest
 from airflow.triggers.shared_stream import AdvanceItem, AdvanceOutcome
 
 from airflow_provider_barca import BarcaError
-from airflow_provider_barca.drops import watcher
+from airflow_provider_barca.drops import copies, watcher
 from airflow_provider_barca.drops.history import History
 from airflow_provider_barca.errors import StoreRefusedError
 from airflow_provider_barca.stores import open_store
@@ -33,12 +33,21 @@ def wait_until_airflow_has(inbox, event):
     until(lambda: (ledger.load("announced", dict) or {}).get("through") == number)
 
 
+def before_each_read(monkeypatch, act):
+    read_still = copies.read_still
+
+    def read(root, info, *copy):
+        act(info)
+        return read_still(root, info, *copy)
+
+    for module in (copies, watcher):
+        monkeypatch.setattr(module, "read_still", read)
+
+
 @pytest.fixture
 def hashed(monkeypatch):
-    keys, digest = [], watcher.digest_if_still
-    monkeypatch.setattr(
-        watcher, "digest_if_still", lambda objects, info: keys.append(info.key) or digest(objects, info)
-    )
+    keys = []
+    before_each_read(monkeypatch, lambda info: keys.append(info.key))
     return keys
 
 
@@ -106,16 +115,15 @@ def test_two_drops_on_one_folder_that_does_not_exist_yet_both_fire(folder):
 
 
 def test_a_small_file_does_not_wait_for_a_large_one_and_a_change_during_hashing_is_not_taken(folder, monkeypatch):
-    is_reading, may_go_on, digest = threading.Event(), threading.Event(), watcher.digest_if_still
+    is_reading, may_go_on = threading.Event(), threading.Event()
 
-    def slowly(objects, info):
+    def slowly(info):
         if info.size > 5:
             is_reading.set()
             may_go_on.wait(30)
-        return digest(objects, info)
 
     monkeypatch.setattr(watcher, "_LARGE_BYTES", 5)
-    monkeypatch.setattr(watcher, "digest_if_still", slowly)
+    before_each_read(monkeypatch, slowly)
     folder.put("large.csv", "123456")
     with watching(folder.drop()) as events:
         assert is_reading.wait(30)
@@ -127,14 +135,13 @@ def test_a_small_file_does_not_wait_for_a_large_one_and_a_change_during_hashing_
 
 
 def test_a_file_that_cannot_be_read_or_named_holds_up_no_other(folder, monkeypatch):
-    locked, digest = {"locked.csv"}, watcher.digest_if_still
+    locked = {"locked.csv"}
 
-    def unless_locked(objects, info):
+    def unless_locked(info):
         if info.key in locked:
             raise StoreRefusedError("Permission denied")
-        return digest(objects, info)
 
-    monkeypatch.setattr(watcher, "digest_if_still", unless_locked)
+    before_each_read(monkeypatch, unless_locked)
     for name in (os.fsdecode(b"caf\xe9.csv"), "locked.csv", "plain.csv"):
         folder.put(name, "1")
     with watching(folder.drop("{store}.csv")) as events:

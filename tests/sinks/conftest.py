@@ -1,15 +1,15 @@
 import datetime as dt
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
-from airflow_provider_barca.datasets.run import agreed
 from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.export import export
 from airflow_provider_barca.sinks.ledger import Ledger
 from airflow_provider_barca.store.artifact import Label, Producer
+from airflow_provider_barca.store.rank import Rank
 from airflow_provider_barca.stores import open_store
 
 
@@ -19,14 +19,13 @@ class Exports:
     def __init__(self, url, store_url):
         self.url, self.store = url, open_store(store_url)
         self.objects = open_objects(url)
-        self.ledger = Ledger(self.store.objects, AirflowOutcomes())
+        self.ledger = Ledger(self.store, SimpleNamespace(succeeded=lambda producer: True))
 
     def stored(self, value, on=None, day=None, dataset="dag.step", stored_as=None):
-        """A list as `on` makes a merged result."""
         run_after = dt.datetime(2024, 1, day, tzinfo=dt.UTC) if day else dt.datetime.now(dt.UTC)
         producer = Producer("dag", "step", uuid.uuid4().hex, run_after)
-        place = {"covers": on, "partition": agreed(on)} if isinstance(on, list) else {"partition": on or {}}
-        return self.store.save(value, Label(producer, dataset=dataset, **place), serializer=stored_as)
+        label = Label(producer, dataset=dataset, partition=on or {}, rank=Rank(run_after, run_after, "trigger"))
+        return self.store.save(value, label, serializer=stored_as)
 
     def export(self, artifact, path="", by=(), **options):
         sink = Sink(f"{self.url}/{path}", partition_by=tuple(by), **options)

@@ -150,12 +150,7 @@ def test_later_strangers_other_steps_and_other_layouts_are_refused(folder):
         (pl.DataFrame({"_k": [1], "n": 0}), {"by": ["_k"]}, "Readers pass over"),
         (pl.DataFrame({"k": [[1]], "n": 0}), {"by": "k"}, "cannot name a folder"),
         ({"k": 1}, {}, "not a table"),
-        (table(a=[1]), {"on": [MONDAY, TUESDAY]}, "no column 'ds'.*airflow barca replay"),
-        (table(a=[1], c=[2]), {"on": [{"k": "a"}, {"k": "b"}]}, "rows for k=c"),
-        (table(a=[7]), {"on": [{"n": "7"}, {"n": "07"}]}, "cannot be told apart"),
-        (table(a=[7]), {"on": [{"n": "7"}, {"n": "seven"}]}, "cannot be told apart"),
-        (table(a=[1]), {"on": [{"k": "a"}, {"k": "b"} | MONDAY]}, "the same dimensions"),
-        (pl.DataFrame({"k": ["a", "b"], "n": ["1", "=1"]}), {"on": [{"k": "a"}, {"k": "b"}], "serializer": "csv"}, "="),
+        (pl.DataFrame({"k": ["a", "b"], "n": ["1", "=1"]}), {"by": "k", "serializer": "csv"}, "="),
         (table(a=[1], b=[None]), {"by": "k", "serializer": "csv"}, "blank line"),
     ],
 )
@@ -179,25 +174,10 @@ def test_rows_reach_their_partitions_in_their_own_order(folder, seed, monkeypatc
     assert pl.read_parquet(folder.url).sort("n")["tags"].equals(frame["tags"])
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_merged_result_leaves_what_a_result_for_each_of_its_partitions_would(tmp_path, seed):
-    rng, (merged, single) = random.Random(seed), (Exports(f"{tmp_path}/{n}", f"{tmp_path}/store") for n in "ab")
-    options = {"by": rng.choice([[], ["k"], ["ds", "k"]]), "replace": rng.choice([None, "all", "written"])}
-    places = [{"ds": ds, "store": store} for ds in ("2024-01-01", "2024-01-02") for store in ("07", "8")]
-    schema = {"ds": pl.String, "store": pl.String, "k": pl.String, "n": pl.Int64}
-    for day in rng.sample(range(1, 20), 6):
-        covers = rng.sample(places, rng.randint(1, 3))
-        rows = pl.DataFrame([rng.choice(covers) | {"k": rng.choice("ab"), "n": day} for _ in range(3)], schema)
-        typed = pl.col("ds").str.to_date(), pl.col("store").cast(pl.Int8)
-        merged.write(rows.with_columns(typed), on=covers if len(covers) > 1 else covers[0], day=day, **options)
-        for each in covers:
-            single.write(rows.filter(**each).with_columns(typed), on=each, day=day, **options)
-        assert (merged.listed(), contents(merged)) == (single.listed(), contents(single))
-
-
-def test_a_merged_result_needs_no_column_for_what_its_partitions_share(exports):
-    exports.write(table(a=[1], b=[2]), on=[{"k": k, "store": "north"} for k in "abc"])
-    assert contents(exports) == {"k=a/store=north": [1], "k=b/store=north": [2], "k=c/store=north": []}
+def test_a_dimension_may_be_a_column_of_another_type_or_no_column(exports):
+    rows = table(a=[1]).with_columns(ds=dt.date(2024, 1, 1), store=pl.lit(7, pl.Int8))
+    exports.write(rows, on=MONDAY | {"store": "07", "region": "north"})
+    assert contents(exports) == {"ds=2024-01-01/store=07/region=north": [1]}
 
 
 def test_the_record_of_written_partitions_forgets_those_that_were_removed(folder):

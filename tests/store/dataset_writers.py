@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.store.rank import Rank
 from airflow_provider_barca.stores import open_store
 
 WRITERS, RUNS = 8, 24
@@ -15,7 +16,8 @@ START = dt.datetime(2030, 1, 1, tzinfo=dt.UTC)
 
 
 def label(hour):
-    return Label(Producer("dag", "task", f"run-{hour}", START + dt.timedelta(hours=hour)), dataset="dataset")
+    moment = START + dt.timedelta(hours=hour)
+    return Label(Producer("dag", "task", f"run-{hour}", moment), dataset="dataset", rank=Rank(moment, moment, "tick"))
 
 
 def catalog_at(url):
@@ -35,9 +37,9 @@ def _write(url, hours, together):
     together.wait()
     for hour in hours:
         produce(catalog, hour)
-        assert catalog.newest()[0].load() >= hour
+        assert catalog.newest().load() >= hour
     together.wait()
-    sys.stdout.write(f"newest={catalog.newest()[0].load()}\n")
+    sys.stdout.write(f"newest={catalog.newest().load()}\n")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import datetime as dt
 import socket
 import uuid
+from dataclasses import replace
 
-from airflow_provider_barca.store.artifact import Label, Producer
+from airflow_provider_barca.store.artifact import Format1, Label, Producer
 from airflow_provider_barca.store.rank import Rank
 
 
@@ -20,4 +21,12 @@ def record(catalog, value, **labelled):
     """Store `value` as the result of a task that succeeded."""
     artifact = catalog.store.save(value, label(catalog.dataset, **labelled))
     catalog.commit(artifact)
+    return artifact
+
+
+def record_format1(catalog, value, *, covers=(), parts=1, **labelled):
+    """Store a merged result, or one part of a mapped one, as they are read from format 1."""
+    artifact = catalog.store.save(value, label(catalog.dataset, **labelled))
+    rank = Rank(artifact.producer.run_after, artifact.stored_at, "run_after")
+    catalog.commit(artifact := replace(artifact, parts=parts, rank=rank, format1=Format1(list(covers))))
     return artifact

@@ -1,5 +1,6 @@
 import datetime as dt
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import polars as pl
@@ -8,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_barca import BarcaError, get
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.entries import countdown, value_path
+from airflow_provider_barca.store.catalog import Catalog, results_in
+from airflow_provider_barca.store.entries import countdown, partition_hash, task_run_hash, value_path
 from airflow_provider_barca.store.partitions import Selector, make_partition, partition_id, sort_key
+from airflow_provider_barca.store.rank import Rank
 from airflow_provider_barca.stores import open_store
-from tests.store.results import label, record
+from tests.store.results import label, record, record_format1
 
 START = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
 
@@ -43,14 +45,18 @@ def loaded(artifacts):
     return [artifact.load() for artifact in artifacts]
 
 
-def test_newest_is_the_greatest_run_after_then_the_last_attempt(catalog):
-    assert catalog.newest() == []
-    record(catalog, "first try", run_after=at(5))
-    record(catalog, "second try", run_after=at(5))
-    record(catalog, "backfill", run_after=START.replace(year=1960))
+def selected(catalog, selector):
+    """Unlike `select`, it may find nothing."""
+    return results_in(catalog.find(selector))
 
-    assert loaded(catalog.newest()) == ["second try"]
-    assert [loaded(result) for result in catalog.results()] == [["second try"], ["backfill"]]
+
+def test_the_greatest_position_stands_then_the_greatest_read_time_then_the_last_stored(catalog):
+    assert catalog.newest() is None
+    for value, position, read in [("first try", 5, 7), ("second try", 5, 7), ("slow", 5, 6), ("backfill", -600_000, 9)]:
+        catalog.commit(catalog.store.save(value, replace(label(), rank=Rank(at(position), at(read), "tick"))))
+
+    assert catalog.newest().load() == "second try"
+    assert loaded(catalog.results()) == ["second try", "first try", "slow", "backfill"]
 
 
 @pytest.mark.parametrize(("verdict", "seen", "left"), [(None, [], 1), (False, [], 0), (True, [1], 0)])
@@ -58,43 +64,44 @@ def test_a_proposal_counts_only_once_its_task_has_succeeded(catalog, verdict, se
     catalog.propose(catalog.store.save(1, label(partition={"ds": "2024-01-01"})))
     catalog.outcomes.verdict = verdict
 
-    assert loaded(catalog.select(Selector())) == seen
+    assert loaded(selected(catalog, Selector())) == seen
     assert len(catalog.pending()) == left
 
 
-def test_parts_count_when_all_are_there_or_the_task_is_done(catalog):
+def test_parts_of_format_1_count_when_all_are_there_or_the_task_is_done(catalog):
     def part(value, index, count, hours):
-        record(catalog, value, run_after=at(hours), map_index=index, map_count=count, parts=count)
+        record_format1(catalog, value, run_after=at(hours), map_index=index, map_count=count, parts=count)
 
     part("old", 0, 1, 1), part("c", 2, 3, 2), part("a", 0, 3, 2)
-    assert loaded(catalog.newest()) == ["old"]
+    assert loaded(catalog.newest().read_parts()) == ["old"]
     part("b", 1, 3, 2)
-    assert loaded(catalog.newest()) == ["a", "b", "c"]
+    assert loaded(catalog.newest().read_parts()) == ["a", "b", "c"]
     part("A", 0, 2, 2), part("B", 1, 2, 2)  # Cleared, and expanded to fewer.
-    assert loaded(catalog.newest()) == ["A", "B"]
+    assert loaded(catalog.newest().read_parts()) == ["A", "B"]
 
     part("the other skipped", 0, 2, 3)
     catalog.outcomes.done = True
-    assert loaded(catalog.newest()) == ["the other skipped"]
+    assert loaded(catalog.newest().read_parts()) == ["the other skipped"]
     catalog.outcomes.done = False
-    assert loaded(catalog.newest()) == ["the other skipped"]
+    assert loaded(catalog.newest().read_parts()) == ["the other skipped"]
 
 
-def test_a_cleared_task_never_gives_a_mix_of_old_and_new_parts(catalog):
+def test_a_cleared_task_of_format_1_never_gives_a_mix_of_old_and_new_parts(catalog):
     def of(index, clears):
         return {"run_after": at(2), "map_index": index, "map_count": 3, "parts": 3, "clears": clears}
 
     record(catalog, "previous run", run_after=at(1))
     for index, value in enumerate("abc"):
-        record(catalog, value, **of(index, 0))
-    record(catalog, "C", **of(0, 1))
-    assert loaded(catalog.newest()) == ["previous run"]
-    record(catalog, "B", **of(1, 1)), catalog.excuse(label(**of(2, 1)))
-    assert loaded(catalog.newest()) == ["C", "B"]
+        record_format1(catalog, value, **of(index, 0))
+    record_format1(catalog, "C", **of(0, 1))
+    assert loaded(catalog.newest().read_parts()) == ["previous run"]
+    task_run = task_run_hash(record_format1(catalog, "B", **of(1, 1)).producer)
+    catalog.objects.put(f"{catalog.folder}skipped/{task_run}-3-{partition_hash({})}/2-1", b"")
+    assert loaded(catalog.newest().read_parts()) == ["C", "B"]
 
-    record(catalog, "this index alone", **of(2, 2))
+    record_format1(catalog, "this index alone", **of(2, 2))
     catalog.outcomes.done = True
-    assert loaded(catalog.newest()) == ["C", "B", "this index alone"]
+    assert loaded(catalog.newest().read_parts()) == ["C", "B", "this index alone"]
 
 
 @pytest.mark.parametrize("first", ["2024-01-01T00:00:00", "2024-01-01 00:00:00+00:00", "2024-01-01"])
@@ -130,18 +137,18 @@ def test_selections_agree_with_a_plain_model(tmp_path, seed):
         ]
         greatest = max(expected, default=(None,))[0]
         expected = [value for n, value in expected if not selector.last or n == greatest]
-        assert sorted(loaded(catalog.select(selector))) == sorted(expected), selector
+        assert sorted(loaded(selected(catalog, selector))) == sorted(expected), selector
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_with_merged_results_a_selection_is_exact_or_refused(tmp_path, seed):
+def test_with_merged_results_of_format_1_a_selection_is_exact_or_refused(tmp_path, seed):
     chance, catalog = random.Random(seed), Catalog(open_store(str(tmp_path)), "sales.clean", Told())
     newest, held, endings = {}, {}, set()
     for hours in chance.sample(range(100), 30):
         first = chance.randrange(8)
         days = held[hours] = {*range(first, first + chance.choice([1, 1, 2, 3]))}
         labelled = {"covers": [{"n": n} for n in sorted(days)]} if len(days) > 1 else {"partition": {"n": first}}
-        record(catalog, pl.DataFrame({"n": sorted(days), "hours": hours}), run_after=at(hours), **labelled)
+        record_format1(catalog, pl.DataFrame({"n": sorted(days), "hours": hours}), run_after=at(hours), **labelled)
         newest |= {n: max(hours, newest.get(n, hours)) for n in days}
 
         low, high = sorted(chance.choices(range(10), k=2))
@@ -150,7 +157,8 @@ def test_with_merged_results_a_selection_is_exact_or_refused(tmp_path, seed):
             expected = [(n, newest[n]) for n in wanted]
             endings.add(is_exact := all((other, by) in expected for _, by in expected for other in held[by]))
             if is_exact:
-                assert [row for each in catalog.select(selector) for row in each.load(pl.DataFrame).rows()] == expected
+                found = selected(catalog, selector)
+                assert [row for each in found for row in each.load(pl.DataFrame).rows()] == expected
             else:
                 with pytest.raises(BarcaError, match="airflow barca replay"):
                     catalog.select(selector)

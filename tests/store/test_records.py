@@ -12,7 +12,7 @@ def test_a_record_loads_or_says_where_it_is_damaged(store, load):
     for key, content in {"a": encode_record({"n": 1}), "b": encode_record({"n": 2}), "damaged": b"{"}.items():
         objects.put(key, content)
 
-    assert load(objects, "b", dict) == {"version": 1, "n": 2}
+    assert load(objects, "b", dict) == {"version": 2, "n": 2}
     with pytest.raises(BarcaError, match=re.escape(f"{objects.locate('damaged')} is damaged")):
         load(objects, "damaged", dict)
     with pytest.raises(MissingObjectError):

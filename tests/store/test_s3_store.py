@@ -67,7 +67,7 @@ def test_finding_the_newest_takes_no_more_requests_in_a_long_history(proxied_url
 
     def requests_to_find_it():
         s3_proxy.requests.clear()
-        assert catalog.newest() == [newest]
+        assert catalog.newest() == newest
         return len(s3_proxy.requests)
 
     assert requests_to_find_it() == 3
@@ -78,7 +78,7 @@ def test_finding_the_newest_takes_no_more_requests_in_a_long_history(proxied_url
 
 def test_a_history_is_read_in_batches(proxied_url, monkeypatch):
     catalog = catalog_at(proxied_url())
-    made = [[produce(catalog, hour)] for hour in range(8)][::-1]
+    made = [produce(catalog, hour) for hour in range(8)][::-1]
     keys = list(catalog.objects.keys(f"{catalog.folder}history/"))
     get_many, batches = catalog.objects.get_many, []
     monkeypatch.setattr(catalog.objects, "get_many", lambda keys: batches.append(len(keys)) or get_many(keys))
@@ -101,7 +101,7 @@ def test_eight_processes_lose_nothing_and_agree_on_the_newest(store_url):
 
     assert re.findall(r"newest=(\d+)", done.stdout) == [str(RUNS - 1)] * WRITERS, done.stderr
     catalog = catalog_at(store_url)
-    assert [artifact.load() for (artifact,) in catalog.results()] == list(reversed(range(RUNS)))
+    assert [artifact.load() for artifact in catalog.results()] == list(reversed(range(RUNS)))
     assert catalog.pending() == []
 
 

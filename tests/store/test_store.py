@@ -76,7 +76,7 @@ def test_a_reference_that_points_outside_the_store_is_refused(store, key):
 
 def test_a_reference_from_a_later_release_says_to_upgrade(store):
     with pytest.raises(BarcaError, match="Upgrade airflow-provider-barca"):
-        Artifact.parse({"version": 2}, store)
+        Artifact.parse({"version": 3}, store)
 
 
 def test_only_the_stores_own_record_makes_a_file_a_pickle(store):

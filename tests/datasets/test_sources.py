@@ -4,8 +4,6 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca import Artifact, BarcaDataset, FileDrop, barca_task, get
-from airflow_provider_barca.datasets.origins import first_lost
-from tests.local_airflow import day
 from tests.watchers.driving import watching
 from tests.watchers.fixtures import no_pauses  # noqa: F401
 
@@ -64,17 +62,19 @@ def test_the_files_of_a_batch_are_known_in_later_dags(local, tmp_path):
     for batch in (["1/a", "2/a"], ["2/a"]):
         local.run(later, started_by=files.run(first, batch).events).succeeded()
 
-    assert get(f"{later.dag_id}.read", Artifact, {"store": 2}).origins == {files.drop.name: "2/a.csv"}
+    sources = get(f"{later.dag_id}.read", Artifact, {"store": 2}).read_lineage().sources
+    assert [source.file for source in sources if source.asset == files.drop.name] == ["2/a.csv"]
 
 
-def test_it_is_the_newer_run_that_must_have_them_all(local, tmp_path):
-    files = Files(local, tmp_path, ["1/a", "1/b", "1/c"])
+def test_it_is_the_result_that_stands_that_must_have_them_all(local, tmp_path):
+    files = Files(local, tmp_path, ["1/a", "1/b", "1/c", "1/d"])
+    first, second, third, last = sorted(files.events, key=lambda name: files.events[name]["extra"]["came_at"])
     with local.dag(schedule=[files.drop]) as dag:
         barca_task(read)(files.drop)
-    files.run(dag, ["1/a", "1/b"], run_after=day(3)).succeeded()
+    files.run(dag, [first, last]).succeeded()
 
-    files.run(dag, ["1/a"], run_after=day(2)).succeeded()
-    assert "made from 1/c.csv" in files.run(dag, ["1/a", "1/b", "1/c"], run_after=day(1)).error
+    files.run(dag, [first]).succeeded()
+    assert f"made from {second}.csv" in files.run(dag, [first, second, third]).error
 
 
 def test_a_dimension_of_the_steps_own_does_not_hide_the_files(local, tmp_path):
@@ -96,7 +96,3 @@ def test_map_indexes_with_a_file_each_are_judged_together(local, tmp_path):
         files.run(dag, ["1/a", "2/a"]).succeeded()
 
     assert "made from 2/a.csv" in files.run(dag, ["1/a", "2/b"]).error
-
-
-def test_files_that_a_reference_only_counts_are_not_held_against_a_replay():
-    assert first_lost({"drop:x": '["a", "and 24 more (0123abcd)"]'}, {"drop:x": '["a", "b"]'}) is None
