@@ -76,8 +76,8 @@ class History:
         for entry in self._ledger.entries():
             if first_number(entry.id) == entry.number:
                 by_number[entry.number] = Sighting(self.asset, entry)
-            else:
-                by_number[first_number(entry.id)].repeats.append(entry.id)
+            elif repeated := by_number.get(first_number(entry.id)):
+                repeated.repeats.append(entry.id)
         if not by_number and not self.exists():
             raise self._unknown()
         versions = [(each.entry.payload["file"]["key"], each) for each in by_number.values() if each.entry.payload]

@@ -95,12 +95,15 @@ class Layout:
 class Ledger:
     def __init__(self, store: Store, outcomes: Outcomes) -> None:
         self._store, self._objects, self._outcomes = store, store.objects, outcomes
+        self._versions: dict[str, str | None] = {}
 
     @contextmanager
     def hold(self, destination: Destination, key: str) -> Iterator[Written]:
         """The state of a target, which no other writer changes until the block ends."""
         place = destination.identity(key)
-        with turn(self._objects, turn_folder(record_key(place, Written))) as destination.guard:
+        with turn(self._objects, turn_folder(record := record_key(place, Written))) as destination.guard:
+            self._versions[record] = info.version if (info := self._objects.stat(record)) else None
+            destination.guard()
             yield replace(self.read(place, Written) or Written(), root=destination.root)
 
     def read(self, place: str, kind: type[T]) -> T | None:
@@ -110,7 +113,11 @@ class Ledger:
         return None
 
     def write(self, place: str, record: Written | Layout) -> None:
-        self._objects.put(record_key(place, type(record)), encode_record(record))
+        key = record_key(place, type(record))
+        if key in self._versions:  # A request may land after the turn is lost.
+            self._versions[key] = self._objects.put_if(key, encode_record(record), self._versions[key])
+        else:
+            self._objects.put(key, encode_record(record))
 
     def yields_to(self, earlier: Iterable[Writer], writer: Writer, location: str) -> bool:
         """Whether an earlier writer of `location` outranks this one. It is an error if one is of the same run."""
@@ -126,15 +133,17 @@ class Ledger:
                     "Give each batch its own target, as with {{ run_id }} in the path, or let the Dag take one file in "
                     "each run. To keep only the last batch, give the step partition_on=()."
                 )
-            if self._ranked(other).outranks(writer) and self._has_hold(other):
+            if (other := self._ranked(other)).outranks(writer) and self._has_hold(other):
                 log.info("%s is left as it is: %s wrote a result that outranks this one.", location, other.producer)
                 return True
         return False
 
     def _has_hold(self, writer: Writer) -> bool:
         """A writer whose task did not succeed has none. The catalog remembers a success that a clear has undone."""
-        is_entered = writer.entry and self._catalog(writer).has(writer.entry)
-        return is_entered or not writer.entry or self._outcomes.succeeded(writer.producer) is not False
+        catalog = self._catalog(writer)
+        if not writer.entry or catalog.has(writer.entry):
+            return True
+        return not catalog.is_retracted(writer.entry) and self._outcomes.succeeded(writer.producer) is not False
 
     def _ranked(self, writer: Writer) -> Writer:
         """Format 1 recorded no partition or rank here, but its catalog has them."""

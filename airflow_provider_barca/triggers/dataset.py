@@ -16,8 +16,9 @@ from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.internals import is_task_test
 from airflow_provider_barca.store.artifact import Artifact, parts_of
 from airflow_provider_barca.store.catalog import Catalog, results_in
+from airflow_provider_barca.store.identity import check_shared
 from airflow_provider_barca.store.partitions import Partition, Selector, partition_id
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.stores import open_catalog, open_store
 from airflow_provider_barca.triggers.base import PollingTrigger
 from airflow_provider_barca.triggers.producer import ProducerWatch
 from airflow_provider_barca.watching.waits import some
@@ -43,7 +44,9 @@ class BarcaDatasetTrigger(PollingTrigger):
 
     @cached_property
     def _wait(self) -> DatasetWait:
-        return DatasetWait(**self.awaited)
+        awaited = dict(self.awaited)
+        check_shared(open_store().objects, awaited.pop("store_id", None), "The sensor's worker")
+        return DatasetWait(**awaited)
 
 
 class DatasetWait:
@@ -93,7 +96,9 @@ class DatasetWait:
             return False
         self._asked_at = time.monotonic()
         with self._asking_airflow():
-            self._tally = self.producer.tally()
+            before, self._tally = self._tally, self.producer.tally()
+            if before != self._tally and self.producer.has_success_without_result():
+                return True
             return self._tally[: len(self.known["tally"])] != self.known["tally"] or not self.known["tally"]
         return False
 
