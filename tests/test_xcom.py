@@ -187,4 +187,4 @@ def test_the_row_of_a_delivery_has_each_of_its_fields():
     file = Delivery("/in", "a.csv", 3, "v1", {"ds": "d1"}, {"columns": ["a"], "types": {"a": "text"}}, False, "types")
     row = BarcaXComBackend.store_value(COORDINATE, "key", file)
 
-    assert json.dumps(row) == json.dumps({"_barca_file": {"version": 1, "file": asdict(file)}})
+    assert json.dumps(row) == json.dumps({"_barca_file": {"version": 2, "file": asdict(file)}})

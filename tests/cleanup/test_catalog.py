@@ -104,7 +104,7 @@ def test_the_parts_of_a_mapped_result_stay_and_go_with_it(past, monkeypatch):
     past.whole(2, [first[0], *parts(2, 1), first[2]])
     never_whole = parts(3, 0, 2)
 
-    assert collect() == paths(older, *old, before_the_clear, first[1], *never_whole)
+    assert collect("--yes", "--sole-deployment") == paths(older, *old, before_the_clear, first[1], *never_whole)
     assert get("sales.clean") == get("sales.clean", run_id="run2") == [[2, 0], [2, 1], [2, 2]]
     with pytest.raises(BarcaError, match="removed by `airflow barca gc`"):
         older.read_parts()
@@ -141,7 +141,7 @@ def test_side_files_stay_and_go_with_their_result(past, monkeypatch):
     monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
     old, new = past.commit(large(past, 1)), past.commit(large(past, 2))
     assert side_files(past) == {old.schema_key, old.lineage, new.schema_key, new.lineage}
-    collect()
+    collect("--yes", "--sole-deployment")
 
     assert side_files(past) == {new.schema_key, new.lineage}
     assert described(get("sales.clean", Artifact)) == (300, 100)
@@ -158,7 +158,7 @@ def test_side_files_stay_while_another_partition_or_a_cache_hit_has_them(past, m
     computed = past.commit(large(past, 3, dataset="cached"))
     past.hit(4, computed)
 
-    assert collect() == paths(replaced)
+    assert collect("--yes", "--sole-deployment") == paths(replaced)
     assert side_files(past) == {sibling.schema_key, sibling.lineage, computed.schema_key, computed.lineage}
     assert described(get("sales.clean", Artifact, {"ds": "b"})) == (300, 100)
     assert len(get("cached", Artifact).schema) == 300
@@ -167,7 +167,7 @@ def test_side_files_stay_while_another_partition_or_a_cache_hit_has_them(past, m
 def test_the_side_files_of_parts_stay_and_go_with_their_whole(past, monkeypatch):
     monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
     _, new = (past.whole(n, [large(past, n, map_index=index, map_count=2) for index in (0, 1)]) for n in (1, 2))
-    collect()
+    collect("--yes", "--sole-deployment")
 
     parts = get("sales.clean", list[Artifact])
     assert side_files(past) == {new.schema_key, parts[0].schema_key, parts[0].lineage}

@@ -2,6 +2,7 @@ import datetime as dt
 import random
 
 import pytest
+from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, when_complete
 from airflow_provider_barca.completion import watcher
@@ -169,15 +170,22 @@ def test_a_result_counts_once_its_task_has_succeeded_even_if_the_worker_died(mon
         assert events.next()["extra"]["partition"] == {"ds": "1"}
 
 
-def test_a_mapped_result_of_format_1_whose_last_index_is_skipped_completes_the_day(monkeypatch):
-    monkeypatch.setattr(AirflowOutcomes, "all_indexes_done", lambda *_: False)
+def test_a_mapped_result_whose_last_index_is_skipped_completes_the_day(local):
+    with local.dag() as dag:
+
+        @barca_task(dataset="sales", partition_on=("ds", "store"))
+        def part(n, dag_run):
+            if n:
+                raise AirflowSkipException if dag_run.conf["skip"] else ValueError
+            return n
+
+        part.expand(n=[0, 1])
+    south = {"partition": {"ds": "1", "store": "south"}}
+    sell("1", "north")
     with watching(whole_days()) as events:
-        announced(events)
-        sell("1", "north")
-        south = {"ds": "1", "store": "south"}
-        record_format1(open_catalog("sales"), 0, partition=south, map_index=0, map_count=2, parts=2)
+        local.run(dag, conf=south | {"skip": False})
         assert announced(events) == []
-        monkeypatch.setattr(AirflowOutcomes, "all_indexes_done", lambda *_: True)
+        local.run(dag, conf=south | {"skip": True}).succeeded()
         assert events.next()["extra"]["partition"] == {"ds": "1"}
 
 

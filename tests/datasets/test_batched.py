@@ -214,15 +214,15 @@ def test_inputs_are_joined_on_the_dimensions_that_they_share():
     assert joined([days, [{"ds": 9}]]) == []
 
 
-def test_the_values_of_a_cache_hit_have_this_runs_partitions(local):
+def test_the_values_of_a_cache_hit_are_this_runs_results_for_each_partition(local):
     sales = Sales(local, "ds")
     with local.dag() as dag:
         count = barca_task(task_id="count")(lambda tables: len(tables))
         named = barca_task(task_id="named", cache=True, multiple_outputs=True)(lambda n: {"n": n})
         barca_task(task_id="last")(lambda n: n)(named(count(sales.dataset))["n"])
-    for days in ("12", "34"):
+    for days in ("34", "345"):
         run_id = local.run(dag, started_by=[sales.make(0, ds=ds)[0] for ds in days]).succeeded().run_id
 
     named, last = (get(f"{dag.dag_id}.{step}", list[Artifact], run_id=run_id) for step in ("named", "last"))
-    assert all(each.cached_from for each in named)
-    assert [each.partition for each in last] == [{"ds": "3"}, {"ds": "4"}]
+    assert [bool(each.cached_from) for each in named] == [True, True, False]
+    assert [(each.partition["ds"], each.inputs[0].run_id) for each in last] == [(ds, run_id) for ds in "345"]

@@ -159,7 +159,7 @@ def test_a_success_that_airflow_did_not_accept_is_not_committed(local, monkeypat
     from airflow.sdk.execution_time.supervisor import InProcessSupervisorComms
 
     send, commits = InProcessSupervisorComms.send, []
-    monkeypatch.setattr(Catalog, "commit", lambda *arguments: commits.append(arguments))
+    monkeypatch.setattr(Catalog, "commit", lambda _, result: commits.append(result.load()["value"][0]))
     dag, _ = producer(local)
     local.run(dag, conf={"value": 1})
     monkeypatch.setattr(
@@ -167,7 +167,7 @@ def test_a_success_that_airflow_did_not_accept_is_not_committed(local, monkeypat
     )
     local.run(dag, conf={"value": 2})
 
-    assert len(commits) == 1
+    assert set(commits) == {1}
 
 
 def test_emit_changed_compares_with_the_partitions_last_event(anywhere):

@@ -95,4 +95,4 @@ def test_map_indexes_with_a_file_each_are_judged_together(local, tmp_path):
     for _ in range(2):
         files.run(dag, ["1/a", "2/a"]).succeeded()
 
-    assert "made from 2/a.csv" in files.run(dag, ["1/a", "2/b"]).error
+    assert "made from 2/a.csv" in str(files.run(dag, ["1/a", "2/b"]).errors["pick[1]"])

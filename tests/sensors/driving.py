@@ -21,7 +21,7 @@ def drive(sensor, meanwhile=None, **context):
     """The sensor's result. `meanwhile` is called once, after the first check that finds something missing."""
     started, pending = timezone.utcnow(), [meanwhile] if meanwhile else []
     context["ti"] = SimpleNamespace(get_first_reschedule_date=lambda _: started)
-    context["dag_run"] = SimpleNamespace(conf={}, consumed_asset_events=[])
+    context["dag_run"] = SimpleNamespace(conf={}, consumed_asset_events=[], partition_key=None)
     resumption = None
     while True:
         attempt = copy.copy(sensor)  # Each is a new process, which remembers nothing.
