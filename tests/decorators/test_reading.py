@@ -111,14 +111,14 @@ def test_an_underscore_parameter_only_orders_the_tasks(local):
 
         @barca_task
         def each(_n):
-            return _n
+            return [_n]
 
         table, listed = barca_task(task_id="table")(lambda: TABLE)(), barca_task(task_id="listed")(lambda: [1, 2])()
         after(table, 5, _many=[table, listed]), each.expand(_n=listed)
     local.run(dag).succeeded()
 
     assert dag.get_task("after").upstream_task_ids == {"table", "listed"}
-    assert (get(f"{dag.dag_id}.after"), get(f"{dag.dag_id}.each")) == ([None, 5, None], [None, None])
+    assert (get(f"{dag.dag_id}.after"), get(f"{dag.dag_id}.each")) == ([None, 5, None], [[None], [None]])
 
 
 def test_a_relation_input_is_a_view_that_hides_a_table_until_the_result_is_written(local):
