@@ -22,7 +22,10 @@ from airflow_provider_barca.store.store import Store
 _TABLE_LIBRARIES = ("duckdb", "pandas", "polars", "pyarrow")
 
 # These differ between two artifacts of the same bytes. They count only for a step that can see them, and reads them.
-_PROVENANCE = ("path", "key", "producer", "stored_at", "cached_from", "parts", "rank", "inputs", "code_version")
+_PROVENANCE = (
+    *("path", "key", "producer", "stored_at", "published_at", "came_at", "cached_from", "parts", "covers"),
+    *("rank", "lineage", "inputs", "code_version"),
+)
 
 
 class _StandIn(Struct):

@@ -21,7 +21,7 @@ from airflow_provider_barca.nesting import holds
 from airflow_provider_barca.reading import read_as_returned
 from airflow_provider_barca.store.artifact import Artifact, Label
 from airflow_provider_barca.store.names import short_hash
-from airflow_provider_barca.store.partitions import FILE, Partition, agree, agreed, make_partition, value_text
+from airflow_provider_barca.store.partitions import FILE, Partition, agree, agreed, make_partition, value_text, within
 
 
 def label_for(partition_on: Sequence[str] | None, step: Any, arguments: Arguments, run: Run) -> Label:
@@ -56,6 +56,9 @@ def dimensions_for(partition_on: Sequence[str] | None, arguments: Arguments, run
     if partition_on is not None:
         return {name: _value_of(name, arguments, run) for name in partition_on}
     offered: dict[str, Any] = {"ts": run.context.get("ts"), **run.partition}
+    own = within(run.varied, agreed(arguments.partitions))
+    if any(own.items() <= event.partition.items() for event in run.events):
+        offered |= own  # A map index whose item is for one of a batch's partitions.
     if (file := agreed(arguments.partitions).get(FILE)) in arguments.provenance.files:
         offered[FILE] = file  # Also in a manual run, which no file started.
     return {

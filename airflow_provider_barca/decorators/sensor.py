@@ -102,5 +102,6 @@ def _network_fault(error: BaseException | None) -> BaseException | None:
     seen = []
     while error and error not in seen and not isinstance(error, ConnectionError | TimeoutError):
         seen.append(error)
-        error = error.__cause__ if error.__suppress_context__ else error.__context__
+        is_disowned = error.__suppress_context__ and len(seen) == 1  # httpcore raises its own errors `from None`.
+        error = error.__cause__ or (None if is_disowned else error.__context__)
     return None if error in seen else error

@@ -12,6 +12,9 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
 from airflow_provider_barca import Artifact, File, FileDrop, barca_task, get, sink
+from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.watchers.claims import first_number
+from airflow_provider_barca.watchers.ledger import Ledger
 from tests.cleanup.past import set_state
 from tests.cli.running import in_a_pipe
 from tests.watchers.driving import until, watching
@@ -242,7 +245,8 @@ def test_moving_a_drops_folder_runs_nothing_again(local, start, folder, tmp_path
         else:
             until(has_looked)
         folder.put("later.csv", "later")
-        events.next()
+        number = first_number(events.next()["extra"]["_barca_watcher"]["id"])
+        until(lambda: Ledger(open_store().objects, before.name).announced() >= number)
 
     moved = Path(folder.url).rename(tmp_path / "moved")
     after = FileDrop(f"{moved}/{{store}}.csv", name=folder.name, existing=existing, poke_interval=0.02, settle=0)
