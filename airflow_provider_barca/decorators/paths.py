@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import jinja2
 from airflow.sdk.definitions.xcom_arg import PlainXComArg
+from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
 from airflow_provider_barca.batch import PerPartition
 from airflow_provider_barca.decorators.upstream import TaskOutput, resolve_by_reference
@@ -14,6 +15,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.internals import expansion_of
 from airflow_provider_barca.nesting import substitute
 from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
+from airflow_provider_barca.xcom import by_reference
 
 _MACRO = "barca_path"
 
@@ -33,13 +35,21 @@ class ArtifactPath(PlainXComArg):
     """The scheduler sees the step's own XCom, which gives the dependency and a mapped step's length."""
 
     is_path = True
+    """By this a step, which takes any other XComArg as a reference, knows to refuse it."""
 
     def resolve(self, context: Mapping[str, Any]) -> Any:
-        found = resolve_by_reference(TaskOutput(self.operator, self.key), context)
+        found = self._references(context)
         is_by_index = isinstance(found, list) and self.operator.get_needs_expansion()
         if not is_by_index and self._is_among(expansion_of(context["ti"].task)):
             self._refuse_as_list()  # Airflow would hand out the path's characters.
         return list(map(_paths_in, found)) if is_by_index else _paths_in(found)
+
+    def _references(self, context: Mapping[str, Any]) -> Any:
+        if not context["ti"].task.is_mapped:
+            return resolve_by_reference(TaskOutput(self.operator, self.key), context)
+        with by_reference():  # An argument of `.expand` is resolved before its task has an operator.
+            found = super().resolve(context)
+            return found[:] if isinstance(found, LazyXComSequence) else found
 
     def __str__(self) -> str:
         """Give the template that an f-string puts into a command."""

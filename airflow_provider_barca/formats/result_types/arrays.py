@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -47,15 +46,18 @@ class NumpyArray(ResultType):
 
 
 def _survives(dtype: Any) -> bool:
-    """Tell whether a header gives `dtype` back. It drops metadata and alignment, and other packages' dtypes."""
+    """Tell whether a header gives `dtype` back. Equality overlooks metadata and alignment, which a header drops."""
     from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-    if dtype.hasobject:
+    if dtype.hasobject or dtype.isbuiltin == 2 or _has_metadata(dtype):  # 2 marks another package's dtype.
         return False
     try:
-        with warnings.catch_warnings(action="ignore"):
-            description = dtype_to_descr(dtype)
-        back = descr_to_dtype(description)
+        back = descr_to_dtype(description := dtype_to_descr(dtype))
     except (TypeError, ValueError):
         return False
     return back == dtype and repr(back) == repr(dtype) and len(repr(description)) <= _MAX_DTYPE_CHARACTERS
+
+
+def _has_metadata(dtype: Any) -> bool:
+    base = dtype.base
+    return bool(dtype.metadata or base.metadata) or any(_has_metadata(base[name]) for name in base.names or ())
