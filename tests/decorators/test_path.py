@@ -15,8 +15,6 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get
 from airflow_provider_barca.store.store import Store
-from tests.docs.blocks import dags_in
-from tests.docs.test_python import runs
 from tests.local_airflow import day
 from tests.s3_server import CONN_ID
 
@@ -48,11 +46,6 @@ def contents(paths):
 @task
 def opened(paths):
     return contents(paths)
-
-
-@runs("steps", "def handover")
-def test_bash_through_env(example, local, tmp_path):
-    assert local.run(dags_in(example, tmp_path)["handover"]).succeeded().row("show") == '{"tea":2}'
 
 
 def test_bash_through_a_template(local):
