@@ -87,12 +87,24 @@ class OnCluster(Driver):
         )
 
     def can_backfill(self):
-        backfills = self._api("GET", "/backfills", params={"dag_id": self._id("daily")})["backfills"]
-        return all(each["completed_at"] for each in backfills)
+        return not self._active_backfills()
 
     def backfill(self, days):
-        dates = {"from_date": midnight(days[0]).isoformat(), "to_date": midnight(days[-1]).isoformat()}
-        self._api("POST", "/backfills", json={"dag_id": self._id("daily"), "reprocess_behavior": "completed", **dates})
+        # It often finds SQLite locked. In the API server, that would leave a connection that reads old data for good.
+        dates = ["--from-date", midnight(days[0]).isoformat(), "--to-date", midnight(days[-1]).isoformat()]
+        command = ["backfill", "create", "--dag-id", self._id("daily"), "--reprocess-behavior", "completed", *dates]
+
+        def is_created():
+            try:
+                return self._cluster.airflow(*command)
+            except RuntimeError as error:
+                if "database is locked" not in str(error):
+                    raise
+            for left_behind in self._active_backfills():
+                self._api("PUT", f"/backfills/{left_behind['id']}/cancel")
+            return None
+
+        self._wait(is_created, "a backfill to be created")
 
     def prepare_to_clear(self, run):
         """Airflow may fail a task that is cleared while it is queued, so the run is let finish, or come to rest."""
@@ -156,6 +168,10 @@ class OnCluster(Driver):
         dag_ids = [self._id(dag) for dag in _DAGS if dag not in self._paused]
         body = {"dag_ids": dag_ids, "page_limit": 1, **having}
         return self._api("POST", "/dags/~/dagRuns/list", json=body)["total_entries"]
+
+    def _active_backfills(self):
+        backfills = self._api("GET", "/backfills", params={"dag_id": self._id("daily")})["backfills"]
+        return [each for each in backfills if not each["completed_at"]]
 
     def _replay(self, dag, *options):
         self._cluster.airflow("barca", "replay", self.asset(dag), "--dag", self._id(dag), *options)

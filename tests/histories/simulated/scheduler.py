@@ -30,6 +30,8 @@ class Scheduler:
 
     def __enter__(self):
         self._undo.enter_context(mock.patch.object(task_runner, "SUPERVISOR_COMMS", self._supervisor, create=True))
+        # Nothing here shows rendered fields, and they take a quarter of a small task's time.
+        self._undo.enter_context(mock.patch.object(task_runner, "_serialize_rendered_fields", lambda task: {}))
         # The runner changes both, since it expects a process of its own.
         self._undo.enter_context(mock.patch.dict(os.environ))
         self._undo.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
