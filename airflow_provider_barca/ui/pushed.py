@@ -16,8 +16,7 @@ from sqlalchemy import select, true
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.nesting import find
 from airflow_provider_barca.rows import ARTIFACT
-from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, Artifact
-from airflow_provider_barca.store.names import slug
+from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, parts_of, run_folder
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.stores import open_catalog
 
@@ -39,7 +38,7 @@ def pushed_by(dag_id: str, run_id: str, task_id: str, map_index: int | None, sto
         for artifact in _artifacts_in(row, store):
             # With several outputs, the return value only repeats them.
             found.setdefault(artifact.key, (key if index in (-1, map_index) else f"{key} [{index}]", artifact))
-    own_folder = f"{ARTIFACTS_FOLDER}{slug(f'{dag_id}.{task_id}')}/{slug(run_id)}/"
+    own_folder = run_folder(f"{dag_id}.{task_id}", run_id)
     items = []
     for name, claimed in islice(found.values(), _MAX_ITEMS):
         recorded = _recorded(claimed)
@@ -65,16 +64,20 @@ def _recorded(claimed: Artifact) -> Artifact | None:
     catalog = open_catalog(claimed.dataset, claimed.store)
     if recorded := catalog.recorded(claimed):
         return recorded
-    # The values of `multiple_outputs` are in the catalog only through the artifact that lists them.
-    wholes = (each for each in catalog.of_run(claimed.producer.run_id) if each.producer == claimed.producer)
-    members = (member.artifact for whole in wholes for member in with_members(Item("", whole)))
+    # Parts, and the values of `multiple_outputs`, are in the catalog only through the artifact that lists them.
+    parts = (part for part in parts_of(catalog.of_run(claimed.producer.run_id)) if part.producer == claimed.producer)
+    members = (member.artifact for part in parts for member in [Item("", part), *with_members(Item("", part))])
     return next((member for member in members if member.key == claimed.key), None)
 
 
 def with_members(item: Item) -> list[Item]:
     """In place of a stored row, the artifacts that it lists."""
     holder = item.artifact
-    if holder.holds_row and item.is_vouched_for and holder.size_bytes <= _MAX_ROW_BYTES:
+    if (
+        (holder.holds_row or holder.returned == LISTS_PARTS)
+        and item.is_vouched_for
+        and holder.size_bytes <= _MAX_ROW_BYTES
+    ):
         with suppress(BarcaError, ValueError):
             row = json.loads(holder.store.load_bytes(holder))
             members = list(_artifacts_in(row, holder.store))[:_MAX_ITEMS]

@@ -2,9 +2,9 @@
 
 import polars as pl
 import pytest
+from airflow_provider_barca.datasets.origins import first_lost
 
 from airflow_provider_barca import Artifact, BarcaDataset, FileDrop, barca_task, get
-from airflow_provider_barca.datasets.origins import first_lost
 from tests.local_airflow import day
 from tests.watchers.driving import watching
 from tests.watchers.fixtures import no_pauses  # noqa: F401

@@ -13,9 +13,9 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+from airflow_provider_barca.datasets.merging import covered
 
 from airflow_provider_barca import Artifact, BarcaError, File, FileDrop, get, when_complete
-from airflow_provider_barca.datasets.merging import covered
 from airflow_provider_barca.delivered import read_delivered
 from airflow_provider_barca.formats import Reader
 from airflow_provider_barca.rows import encode_row
