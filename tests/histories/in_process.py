@@ -14,12 +14,13 @@ from tests.histories.simulated.scheduler import Scheduler, scheduled_on
 from tests.histories.simulated.triggerer import Watching
 
 _POKE_INTERVAL = 0.02
+_LONGEST_WORK = 120
 _STOPS = [()] * 6 + [("reporting",), ("reported",)]
 
 
 class InProcess(Driver):
     def __enter__(self):
-        dags = pipeline.build(self.name, self.folder, self.today, _POKE_INTERVAL, sleep=self._hold)
+        dags = pipeline.build(self.name, self.folder, self.today, _POKE_INTERVAL)
         with ExitStack() as stack:
             stack.enter_context(mock.patch.dict(os.environ, AIRFLOW__BARCA__STORE=self.store_url))
             self._scheduler = stack.enter_context(Scheduler(dags))
@@ -108,7 +109,11 @@ class InProcess(Driver):
         self.trigger(dag, conf={"barca_events": [{"asset": self.asset(dag), "extra": extra.get("payload", extra)}]})
 
     def work(self, random, share):
+        deadline = time.monotonic() + _LONGEST_WORK
         while random.random() < share:
+            if time.monotonic() > deadline:
+                waiting = [each.instance.task.task_id for each in self._scheduler.suspended]
+                raise TimeoutError(f"The tasks never come to an end. These are waiting: {waiting}")
             if steps := self._steps(random):
                 random.choice(steps)()
                 if random.random() < 0.1:
@@ -137,9 +142,6 @@ class InProcess(Driver):
         before = len(self._scheduler.events)
         self._completion.run_for(times * self._look_interval + 0.001)
         return len(self._scheduler.events) > before
-
-    def _hold(self, seconds):
-        self._scheduler.current.suspend("held")
 
     def _watch(self, dag, stack):
         (asset,) = scheduled_on(self._scheduler.dags[self._id(dag)])

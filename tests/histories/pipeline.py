@@ -32,8 +32,8 @@ _LONGEST_HOLD = 60  # A held task takes a worker's slot, which other histories m
 class Control:
     """A file `<step>.<number>.<kind>` is taken by the next attempt of that step, which renames it for itself."""
 
-    def __init__(self, folder, sleep):
-        self.folder, self.sleep = folder, sleep
+    def __init__(self, folder):
+        self.folder = folder
 
     def after_reading(self, amount):
         """Hold or fail this attempt, if a file says so. Gives the amount to return."""
@@ -50,7 +50,7 @@ class Control:
             raise AirflowFailException("An injected fault.")
         deadline = time.monotonic() + _LONGEST_HOLD
         while taken.suffix == ".hold" and taken.exists() and time.monotonic() < deadline:
-            self.sleep(0.1)
+            time.sleep(0.1)
         return _rejected(amount) if taken.suffix == ".reject" else amount
 
     def post_execute(self, context, result):
@@ -67,10 +67,10 @@ def _rejected(amount):
     return [REJECTED] if isinstance(amount, list) else REJECTED
 
 
-def build(name, folder, today, poke_interval=0.2, sleep=time.sleep):
+def build(name, folder, today, poke_interval=0.2):
     """The Dags, whose ids and Assets all start with `name`."""
     folder = Path(folder)
-    out, control = folder / "out", Control(folder / "control", sleep)
+    out, control = folder / "out", Control(folder / "control")
     checked = control.after_reading
 
     def dag(dag_id, schedule, **options):

@@ -5,7 +5,11 @@ It runs in a greenlet, so it can be suspended while others run, and yet only one
 repeated. A thread would not do: the runner sets a signal handler.
 """
 
+import fcntl
+import time
 import uuid
+from contextlib import contextmanager, suppress
+from unittest import mock
 
 import greenlet
 import structlog
@@ -32,6 +36,7 @@ class Attempt:
         self._is_killed = False
         self._contexts = []
         self._greenlet = greenlet.greenlet(self._run)
+        self._greenlet.suspend = self.suspend
 
     @property
     def is_over(self):
@@ -90,3 +95,23 @@ class Attempt:
         if instance.id == self.id:
             instance.error = error
         task_runner.finalize(ti, state, context, _SILENT, error)
+
+
+@contextmanager
+def waits_that_suspend():
+    """An attempt that sleeps, or waits for a file's lock, lets the others run: it may be waiting for one of them."""
+    real_sleep, real_flock = time.sleep, fcntl.flock
+
+    def sleep(seconds):
+        suspend = getattr(greenlet.getcurrent(), "suspend", None)
+        return suspend("waiting") if suspend else real_sleep(seconds)
+
+    def flock(file, operation):
+        while not operation & fcntl.LOCK_NB and (suspend := getattr(greenlet.getcurrent(), "suspend", None)):
+            with suppress(BlockingIOError):
+                return real_flock(file, operation | fcntl.LOCK_NB)
+            suspend("waiting")
+        return real_flock(file, operation)
+
+    with mock.patch.object(time, "sleep", sleep), mock.patch.object(fcntl, "flock", flock):
+        yield

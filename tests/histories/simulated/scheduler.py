@@ -1,5 +1,6 @@
 """A scheduler with no database and no clock of its own: its caller says what happens next."""
 
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -7,7 +8,7 @@ from unittest import mock
 
 from airflow.sdk.execution_time import task_runner
 
-from tests.histories.simulated.attempt import Attempt
+from tests.histories.simulated.attempt import Attempt, waits_that_suspend
 from tests.histories.simulated.dependencies import ready_instances
 from tests.histories.simulated.records import FINISHED, Event, Instance, Run, now
 from tests.histories.simulated.supervisor import Supervisor
@@ -30,6 +31,7 @@ class Scheduler:
 
     def __enter__(self):
         self._undo.enter_context(mock.patch.object(task_runner, "SUPERVISOR_COMMS", self._supervisor, create=True))
+        self._undo.enter_context(waits_that_suspend())
         # Nothing here shows rendered fields, and they take a quarter of a small task's time.
         self._undo.enter_context(mock.patch.object(task_runner, "_serialize_rendered_fields", lambda task: {}))
         # The runner changes both, since it expects a process of its own.
@@ -111,6 +113,8 @@ class Scheduler:
     def _kill(self, attempt):
         attempt.kill()
         self.proceed(attempt)
+        if attempt.stopped_at == "reporting":
+            gc.collect()  # The locks that its callbacks would have released would go with its process.
 
 
 def scheduled_on(dag):
