@@ -47,7 +47,7 @@ def require_backend(user: str) -> None:
     from airflow.sdk.exceptions import AirflowFailException
     from airflow.sdk.execution_time.xcom import XCom
 
-    if not any(f"{kind.__module__}.{kind.__name__}" == BACKEND for kind in XCom.__mro__):
+    if not getattr(XCom, "is_barca", False):
         raise AirflowFailException(
             f"{user} needs barca's XCom backend, and Airflow is using {XCom.__name__}. Under [core] in airflow.cfg, "
             f"add the line: xcom_backend = {BACKEND}"

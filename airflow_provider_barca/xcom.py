@@ -30,6 +30,8 @@ _BY_REFERENCE = ContextVar("barca_by_reference", default=False)
 class BarcaXComBackend(BaseXCom):
     """Keeps tables and large values in the artifact store, and everything else where Airflow would."""
 
+    is_barca = True
+
     @classmethod
     def store_value(cls, coordinate: XComCoordinate, key: str, value: Any) -> Any:
         if isinstance(value, StoredItems):

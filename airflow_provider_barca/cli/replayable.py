@@ -130,7 +130,7 @@ class Planner:
 
     def _completions_of(self, dataset: str) -> dict[str, list[str]]:
         """The `per` of each `when_complete` that is watching the Dataset."""
-        classpath = f"{BarcaCompletionTrigger.__module__}.{BarcaCompletionTrigger.__name__}"
+        classpath = BarcaCompletionTrigger.class_path
         watchers = [each.kwargs for each in self.session.scalars(select(Trigger).filter_by(classpath=classpath))]
         definitions = {watcher["asset"]: json.loads(watcher["definition"]) for watcher in watchers}
         return {asset: each["per"] for asset, each in definitions.items() if dataset in each["datasets"]}

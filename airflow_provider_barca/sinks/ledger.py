@@ -166,7 +166,7 @@ class Ledger:
 
 
 def record_key(place: str, kind: type) -> str:
-    return f"{SINKS_FOLDER}{slug(place)}/{kind.__name__.lower()}.json"
+    return f"{SINKS_FOLDER}{slug(place)}/{'written' if kind is Written else 'layout'}.json"
 
 
 def turn_folder(key: str) -> str:

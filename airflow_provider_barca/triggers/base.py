@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any
+from typing import Any, ClassVar
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
@@ -26,13 +26,16 @@ class WaitTrigger(BaseTrigger):
     `awaited` holds the subclass's own arguments, as plain JSON.
     """
 
+    class_path: ClassVar[str]
+    """Airflow's database holds it while a sensor waits, so it must outlast any move of the class."""
+
     def __init__(self, *, deadline: float, poke_interval: float, missing: str | None = None, **awaited: Any) -> None:
         super().__init__()
         self.deadline, self.poke_interval, self.missing, self.awaited = deadline, poke_interval, missing, awaited
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         arguments = {"deadline": self.deadline, "poke_interval": self.poke_interval, "missing": self.missing}
-        return f"{type(self).__module__}.{type(self).__name__}", arguments | self.awaited
+        return self.class_path, arguments | self.awaited
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         outcome: dict[str, Any]

@@ -34,6 +34,8 @@ _PARTITIONS_ASKED = 100
 class BarcaDatasetTrigger(PollingTrigger):
     """Fires when the artifacts are there, or when something has befallen their producer."""
 
+    class_path = "airflow_provider_barca.triggers.dataset.BarcaDatasetTrigger"
+
     def check(self) -> list[str]:
         try:
             self._wait.find()

@@ -22,8 +22,12 @@ class ListingTrigger(WaitTrigger):
 
 
 class BarcaFileTrigger(ListingTrigger):
+    class_path = "airflow_provider_barca.triggers.files.BarcaFileTrigger"
+
     make_wait = FileWait
 
 
 class BarcaPartitionTrigger(ListingTrigger):
+    class_path = "airflow_provider_barca.triggers.files.BarcaPartitionTrigger"
+
     make_wait = PartitionWait

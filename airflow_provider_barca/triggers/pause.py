@@ -11,5 +11,7 @@ from airflow_provider_barca.triggers.base import WaitTrigger
 class BarcaPauseTrigger(WaitTrigger):
     """Waits `until` the next check is due, in seconds since the epoch."""
 
+    class_path = "airflow_provider_barca.triggers.pause.BarcaPauseTrigger"
+
     async def wait(self) -> None:
         await asyncio.sleep(self.awaited["until"] - time.time())

@@ -23,6 +23,8 @@ _REFUSAL = re.compile(
 
 
 class BarcaTableTrigger(PollingTrigger):
+    class_path = "airflow_provider_barca.triggers.table.BarcaTableTrigger"
+
     def check(self) -> None:
         check_table(**self.awaited)
 

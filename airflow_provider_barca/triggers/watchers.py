@@ -8,7 +8,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Hashable, Sequence
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 from airflow.triggers.shared_stream import AdvanceItem, SharedStreamProducer
@@ -29,6 +29,9 @@ _FAULT_CHARACTERS = 1000
 class WatcherTrigger(BaseEventTrigger):
     """`definition` is the watcher's arguments, as JSON."""
 
+    class_path: ClassVar[str]
+    """Airflow's database holds it, so it must outlast any move of the class."""
+
     def __init__(self, *, asset: str, definition: str) -> None:
         super().__init__()
         self.asset, self.definition = asset, definition
@@ -38,7 +41,7 @@ class WatcherTrigger(BaseEventTrigger):
         """It imports its class, which the processes that only parse a Dag have no use for."""
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{type(self).__module__}.{type(self).__name__}", {"asset": self.asset, "definition": self.definition}
+        return self.class_path, {"asset": self.asset, "definition": self.definition}
 
     def shared_stream_key(self) -> Hashable:
         # A stream of its own: one that joined another's would miss events, and let that one confirm them.
@@ -62,6 +65,8 @@ class WatcherTrigger(BaseEventTrigger):
 
 
 class BarcaDropTrigger(WatcherTrigger):
+    class_path = "airflow_provider_barca.triggers.watchers.BarcaDropTrigger"
+
     def make_watcher(self) -> Watcher:
         from airflow_provider_barca.drops.watcher import DropWatcher
 
@@ -69,6 +74,8 @@ class BarcaDropTrigger(WatcherTrigger):
 
 
 class BarcaCompletionTrigger(WatcherTrigger):
+    class_path = "airflow_provider_barca.triggers.watchers.BarcaCompletionTrigger"
+
     def make_watcher(self) -> Watcher:
         from airflow_provider_barca.completion.watcher import CompletionWatcher
 
