@@ -19,7 +19,7 @@ test: install
 	$(BIN)/python -m pytest $(ARGS)
 
 test-oldest: PYTHON = python3.12
-test-oldest: ARGS = -m "not cluster" tests/formats tests/store tests/delivered tests/lasting tests/test_xcom.py
+test-oldest: ARGS = -m "not cluster" tests/formats tests/storage tests/store tests/catalog tests/ingest tests/lasting tests/xcom/test_backend.py
 test-oldest: $(OLDEST)/.dev  ## On the oldest versions that pyproject.toml allows. ARGS= runs all the tests
 	$(OLDEST)/bin/python -m pytest $(ARGS)
 

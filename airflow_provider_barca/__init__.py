@@ -6,18 +6,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from airflow_provider_barca.assets.file_drop import FileDrop as FileDrop
+    from airflow_provider_barca.assets.when_complete import when_complete as when_complete
     from airflow_provider_barca.cache.options import Cache as Cache
-    from airflow_provider_barca.completion.asset import when_complete as when_complete
     from airflow_provider_barca.datasets.dataset import BarcaDataset as BarcaDataset
+    from airflow_provider_barca.datasets.lookup import get as get
+    from airflow_provider_barca.datasets.publishing import publish as publish
     from airflow_provider_barca.decorators.sensor import barca_sensor as barca_sensor
     from airflow_provider_barca.decorators.task import barca_task as barca_task
-    from airflow_provider_barca.drops.drop import FileDrop as FileDrop
     from airflow_provider_barca.errors import BarcaError as BarcaError
     from airflow_provider_barca.errors import NotReady as NotReady
     from airflow_provider_barca.formats import File as File
     from airflow_provider_barca.formats import duckdb_connection as duckdb_connection
-    from airflow_provider_barca.lookup import get as get
-    from airflow_provider_barca.publishing import publish as publish
     from airflow_provider_barca.sinks.declaration import sink as sink
     from airflow_provider_barca.store.artifact import Artifact as Artifact
 
@@ -28,15 +28,15 @@ _MODULE_OF = {
     "BarcaError": "errors",
     "Cache": "cache.options",
     "File": "formats",
-    "FileDrop": "drops.drop",
+    "FileDrop": "assets.file_drop",
     "NotReady": "errors",
     "barca_sensor": "decorators.sensor",
     "barca_task": "decorators.task",
     "duckdb_connection": "formats",
-    "get": "lookup",
-    "publish": "publishing",
+    "get": "datasets.lookup",
+    "publish": "datasets.publishing",
     "sink": "sinks.declaration",
-    "when_complete": "completion.asset",
+    "when_complete": "assets.when_complete",
 }
 __all__ = list(_MODULE_OF)
 

@@ -6,8 +6,8 @@ import os
 
 from airflow.sdk.configuration import conf
 
+from airflow_provider_barca.compat.internals import is_airflow_service
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.internals import is_airflow_service
 from airflow_provider_barca.provider_info import OPTIONS
 
 BACKEND = "airflow_provider_barca.xcom.BarcaXComBackend"

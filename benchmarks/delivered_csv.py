@@ -17,14 +17,14 @@ import polars as pl
 import pyarrow.csv
 import pyarrow.json
 
-from airflow_provider_barca.delivered import discard_spools, read_delivered
 from airflow_provider_barca.formats import File, Reader
+from airflow_provider_barca.ingest import discard_spools, read_delivered
 from benchmarks import data
 from benchmarks.measure import interleaved, print_row, print_target
 
 LAZY_SUM = """
 import sys
-from airflow_provider_barca.delivered import read_delivered
+from airflow_provider_barca.ingest import read_delivered
 from airflow_provider_barca.formats import File, Reader
 table = read_delivered([File(sys.argv[1])], Reader[sys.argv[2]])
 if sys.argv[2] == "DUCKDB":

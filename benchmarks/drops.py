@@ -79,7 +79,7 @@ def make_files(folder, count, prefix="file"):
 
 async def seen(home, count=100_000):
     from airflow_provider_barca import FileDrop
-    from airflow_provider_barca.drops import copies
+    from airflow_provider_barca.watchers.file_drop import copies
 
     make_files(home / "in", count)
     drop, started = FileDrop(home / "in/*.csv", name="seen"), time.perf_counter()
@@ -105,7 +105,7 @@ async def seen(home, count=100_000):
 
 async def burst(home):
     from airflow_provider_barca import FileDrop
-    from airflow_provider_barca.datasets.run import Run
+    from airflow_provider_barca.datasets.context import Run
     from airflow_provider_barca.watchers.claims import admit
 
     def claim_and_take(drop, number, payload):
@@ -157,8 +157,9 @@ async def large(home):
 
 async def days(home):
     from airflow_provider_barca import when_complete
-    from airflow_provider_barca.store import changes, local
-    from airflow_provider_barca.stores import open_catalog
+    from airflow_provider_barca.catalog import changes
+    from airflow_provider_barca.compat.stores import open_catalog
+    from airflow_provider_barca.storage import local
     from tests.store.results import label
 
     for count in (100, 100_000):

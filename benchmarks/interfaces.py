@@ -25,7 +25,7 @@ from urllib.parse import quote
 import httpx
 import polars as pl
 
-from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.watchers.ledger import Ledger
 from benchmarks import data
 from benchmarks.measure import interleaved, print_row, seconds

@@ -34,9 +34,9 @@ def build(root, datasets, results_each):
     import numpy as np
     import polars as pl
 
-    from airflow_provider_barca.store.local import LocalObjects
+    from airflow_provider_barca.compat.stores import open_catalog, open_store
+    from airflow_provider_barca.storage.local import LocalObjects
     from airflow_provider_barca.store.names import slug
-    from airflow_provider_barca.stores import open_catalog, open_store
     from tests.store.results import label
 
     class Unflushed(LocalObjects):

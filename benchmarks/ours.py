@@ -4,8 +4,8 @@ import json
 import os
 import uuid
 
-from airflow_provider_barca.reading import read_as
-from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.compat.stores import open_catalog, open_store
+from airflow_provider_barca.store.reading import read_as
 from tests.store.results import label
 
 
@@ -18,7 +18,7 @@ class Handoff:
     def write(self, value, serializer=None):
         from airflow.sdk.bases.xcom import XComCoordinate
 
-        from airflow_provider_barca.xcom import BarcaXComBackend
+        from airflow_provider_barca.xcom.backend import BarcaXComBackend
 
         os.environ["AIRFLOW__BARCA__STORE"] = self.store_url
         attempt = uuid.uuid4()
@@ -33,7 +33,7 @@ class Handoff:
         return json.loads(json.dumps(row))
 
     def read(self, row, as_type):
-        from airflow_provider_barca.xcom import BarcaXComBackend, by_reference
+        from airflow_provider_barca.xcom.backend import BarcaXComBackend, by_reference
 
         os.environ["AIRFLOW__BARCA__STORE"] = self.store_url
         with by_reference():

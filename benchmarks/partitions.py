@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from airflow_provider_barca import get
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.store.partitions import Selector
-from airflow_provider_barca.stores import open_catalog, open_store
 from benchmarks.measure import interleaved, print_target
 from tests.store.results import label
 

@@ -24,9 +24,9 @@ import pyarrow.parquet as pq
 import s3fs
 
 from airflow_provider_barca import formats
-from airflow_provider_barca.store.entries import Entry
+from airflow_provider_barca.catalog.entries import Entry
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.store.records import encode_record
-from airflow_provider_barca.stores import open_catalog, open_store
 from benchmarks import data, peers
 from benchmarks.measure import interleaved, print_row
 from benchmarks.ours import Handoff

@@ -41,7 +41,7 @@ def stored(rows):
 
 
 def open_store(url=None):
-    from airflow_provider_barca import stores
+    from airflow_provider_barca.compat import stores
 
     return stores.open_store(url or str(CACHE / "sinks-store"))
 
@@ -66,10 +66,10 @@ def write(writer, reference, folder):
         def action():
             shutil.copyfile(source, target)
     else:
-        from airflow_provider_barca.outcomes import AirflowOutcomes
+        from airflow_provider_barca.compat.task_states import AirflowOutcomes
         from airflow_provider_barca.sinks.declaration import Sink
         from airflow_provider_barca.sinks.export import export
-        from airflow_provider_barca.sinks.ledger import Ledger
+        from airflow_provider_barca.sinks.records import Ledger
         from airflow_provider_barca.store.artifact import Artifact
 
         sink = Sink(f"{target}/", partition_by=("day",)) if writer == "barca" else Sink(f"{target}.parquet")

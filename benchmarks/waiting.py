@@ -89,7 +89,7 @@ async def idle_cost(make_trigger, root, waits, interval, intervals):
 
 
 async def latencies(root, interval):
-    from airflow_provider_barca.locations import open_objects
+    from airflow_provider_barca.storage.schemes import open_objects
 
     objects, chance = open_objects(root), random.Random(0)
 

@@ -25,7 +25,9 @@ def test_airflow_lists_the_provider_and_its_options():
     assert all(f"{name} =" in options for name in OPTIONS)
 
 
-@pytest.mark.parametrize("first", ["airflow_provider_barca.xcom", "airflow_provider_barca.lookup", "airflow.sdk"])
+@pytest.mark.parametrize(
+    "first", ["airflow_provider_barca.xcom", "airflow_provider_barca.datasets.lookup", "airflow.sdk"]
+)
 def test_no_public_name_imports_a_table_library(first):
     script = f"""
 import sys, {first}

@@ -7,17 +7,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.cache.code import Fingerprint
 from airflow_provider_barca.cache.pickles import code_named_by
 from airflow_provider_barca.cache.records import remembered
-from airflow_provider_barca.delivered import is_table_file
-from airflow_provider_barca.delivery import Delivery
-from airflow_provider_barca.nesting import holds, substitute
-from airflow_provider_barca.reading import is_unread
+from airflow_provider_barca.ingest import is_table_file
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.batch import Batch
+from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.store.integrity import digest_of_stream
+from airflow_provider_barca.store.reading import is_unread
 from airflow_provider_barca.store.store import Store
+from airflow_provider_barca.utils.nesting import holds, substitute
 
 _TABLE_LIBRARIES = ("duckdb", "pandas", "polars", "pyarrow")
 

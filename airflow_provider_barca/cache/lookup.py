@@ -8,10 +8,10 @@ from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.cache.pickles import code_named_by
 from airflow_provider_barca.cache.records import LastKey, TaskRecords
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.nesting import find
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.integrity import check_size
 from airflow_provider_barca.store.store import Store
+from airflow_provider_barca.utils.nesting import find
 
 _NAMED_IN_THE_LOG = 8
 

@@ -67,7 +67,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
     """No cell is cut or wrapped, so that names and ids can be copied."""
     from rich.cells import cell_len
 
-    from airflow_provider_barca.preview import printable
+    from airflow_provider_barca.store.preview import printable
 
     lines = [list(map(printable, row)) for row in [header, *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]

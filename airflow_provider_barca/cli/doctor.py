@@ -20,11 +20,11 @@ from airflow_provider_barca import settings
 from airflow_provider_barca.cli.console import command, wants_json
 from airflow_provider_barca.cli.health import backlogs, watcher_faults
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.datasets.consumers import database
+from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.nesting import find
-from airflow_provider_barca.preview import printable
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.store.preview import printable
+from airflow_provider_barca.utils.nesting import find
 
 PROBES_FOLDER = "doctor/"
 

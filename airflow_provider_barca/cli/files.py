@@ -8,8 +8,8 @@ from typing import Any
 
 from airflow_provider_barca.cli.console import command, wants_json
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.drops.history import Fate, History, Sighting
-from airflow_provider_barca.preview import printable
+from airflow_provider_barca.store.preview import printable
+from airflow_provider_barca.watchers.file_drop.history import Fate, History, Sighting
 
 
 @command

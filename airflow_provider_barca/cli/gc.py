@@ -7,14 +7,14 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from airflow_provider_barca.cleanup.plan import Plan, Planner
-from airflow_provider_barca.cleanup.sweep import sweep
 from airflow_provider_barca.cli.console import command, confirm, print_table, progress, require_terminal, wants_json
 from airflow_provider_barca.cli.values import to_json
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.preview import size_text
+from airflow_provider_barca.gc.plan import Plan, Planner
+from airflow_provider_barca.gc.sweep import sweep
+from airflow_provider_barca.store.preview import size_text
 from airflow_provider_barca.store.store import Store
-from airflow_provider_barca.stores import open_store
 
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 

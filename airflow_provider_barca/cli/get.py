@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from airflow_provider_barca.cli.console import command, parse_partition, wants_json
 from airflow_provider_barca.cli.values import print_references, print_value
-from airflow_provider_barca.lookup import find_results
-from airflow_provider_barca.preview import describe, printable
+from airflow_provider_barca.datasets.lookup import find_results
 from airflow_provider_barca.store.artifact import parts_of
+from airflow_provider_barca.store.preview import describe, printable
 
 _LISTED = 20
 

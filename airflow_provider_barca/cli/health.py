@@ -14,9 +14,9 @@ from airflow.state import AssetScope, get_state_backend
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.identity import check_shared
-from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers.missed import Consumer, consumers
 from airflow_provider_barca.watchers.state import FAULT, STORE
 

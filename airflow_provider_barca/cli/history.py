@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from airflow_provider_barca.catalog.history import Version, newest_versions
 from airflow_provider_barca.cli.console import command, parse_partition, print_table, wants_json
 from airflow_provider_barca.cli.values import to_json
+from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.preview import size_text
-from airflow_provider_barca.result_history import Version, newest_versions
 from airflow_provider_barca.store.partitions import Selector, partition_id
-from airflow_provider_barca.stores import open_catalog, open_directory, open_store
+from airflow_provider_barca.store.preview import size_text
 
 
 @command

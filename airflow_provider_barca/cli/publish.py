@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from airflow_provider_barca.cli.console import command, parse_partition, wants_json
 from airflow_provider_barca.cli.values import print_references
+from airflow_provider_barca.datasets.publishing import publish
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import File
-from airflow_provider_barca.publishing import publish
 
 
 @command

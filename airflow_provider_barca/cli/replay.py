@@ -15,8 +15,8 @@ from airflow.utils.types import DagRunTriggeredByType
 from airflow_provider_barca.cli.console import command, parse_partition, print_table, progress, wants_json
 from airflow_provider_barca.cli.replayable import Planner, Replay
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.datasets.consumers import database
-from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
+from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Selector, sort_key
 

@@ -14,20 +14,20 @@ from airflow.models.trigger import Trigger
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from airflow_provider_barca.catalog import entries as catalog_entries
+from airflow_provider_barca.catalog.directory import DROP_PREFIX
 from airflow_provider_barca.cli.files import matches_glob
-from airflow_provider_barca.datasets.consumers import given_to, scheduled_on
+from airflow_provider_barca.compat.database.consumers import given_to, scheduled_on
+from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
+from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
 from airflow_provider_barca.datasets.events import event_artifact, event_extra
-from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
-from airflow_provider_barca.drops.history import History, Sighting
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.preview import printable
-from airflow_provider_barca.store import entries as catalog_entries
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.directory import DROP_PREFIX
 from airflow_provider_barca.store.partitions import Selector, partition_id, partition_order
-from airflow_provider_barca.stores import open_catalog, open_directory, open_store
+from airflow_provider_barca.store.preview import printable
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
+from airflow_provider_barca.watchers.file_drop.history import History, Sighting
 from airflow_provider_barca.watchers.ledger import Entry, Ledger, event_id
 
 _REQUESTS_AT_ONCE = 16

@@ -8,13 +8,13 @@ from typing import Any
 
 from airflow_provider_barca.cli.console import command, confirm, parse_partition, require_terminal, wants_json
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.datasets.consumers import database, emit_event
+from airflow_provider_barca.compat.database.consumers import database, emit_event
+from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.events import event_extra
-from airflow_provider_barca.lookup import find_results
-from airflow_provider_barca.preview import printable
+from airflow_provider_barca.datasets.lookup import find_results
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import partition_id
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.store.preview import printable
 
 
 @command

@@ -11,15 +11,15 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.cli.console import command, print_table, wants_json
 from airflow_provider_barca.cli.values import print_rows, rows_in
+from airflow_provider_barca.datasets.lookup import find_results
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import Reader, duckdb_connection
 from airflow_provider_barca.formats.duckdb_session import quote_name
-from airflow_provider_barca.lookup import find_results
-from airflow_provider_barca.preview import cell_text
 from airflow_provider_barca.store.artifact import parts_of
+from airflow_provider_barca.store.batch import Batch
+from airflow_provider_barca.store.preview import cell_text
 
 _SHOWN_ROWS, _CELL_WIDTH = 100, 60
 _PART = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'

@@ -7,13 +7,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from airflow_provider_barca.cleanup.ownership import attempt_states
+from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.cli.console import print_table, progress, wants_json
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.compat.stores import open_catalog, open_directory
+from airflow_provider_barca.gc.ownership import attempt_states
 from airflow_provider_barca.store.partitions import Selector, partition_id, value_text
 from airflow_provider_barca.store.store import Store
-from airflow_provider_barca.stores import open_catalog, open_directory
 
 
 def show_stale(dataset: str | None, store: Store, args: Namespace) -> None:

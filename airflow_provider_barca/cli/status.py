@@ -7,17 +7,17 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
+from airflow_provider_barca.catalog.history import Version, age_text, newest_versions
 from airflow_provider_barca.cli.console import command, print_table, progress, wants_json
 from airflow_provider_barca.cli.health import backlogs, watcher_faults
 from airflow_provider_barca.cli.stale import show_stale
 from airflow_provider_barca.cli.values import rows_in, to_json
-from airflow_provider_barca.datasets.consumers import database
+from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.preview import cell_text, first_rows, has_rows, printable, size_text
-from airflow_provider_barca.result_history import Version, age_text, newest_versions
 from airflow_provider_barca.store.partitions import partition_id
+from airflow_provider_barca.store.preview import cell_text, first_rows, has_rows, printable, size_text
 from airflow_provider_barca.store.store import Store
-from airflow_provider_barca.stores import open_catalog, open_directory, open_store
 
 RECENT = 10
 """Cache hits are counted among this many results, so that the cost does not grow with the history."""

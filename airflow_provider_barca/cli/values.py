@@ -14,11 +14,11 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca import formats
+from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.nesting import substitute
-from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.integrity import check_digest
+from airflow_provider_barca.utils.nesting import substitute
 
 if TYPE_CHECKING:
     import pyarrow as pa

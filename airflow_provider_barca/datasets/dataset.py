@@ -8,13 +8,13 @@ from typing import Any
 
 from airflow.sdk import Asset
 
+from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets import yields
+from airflow_provider_barca.datasets.context import Run, retyped
 from airflow_provider_barca.datasets.inputs import Input, Taken
-from airflow_provider_barca.datasets.run import Run, retyped
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.option_types import check_type
 from airflow_provider_barca.store.partitions import Partition, Selector, check_dimensions, make_value
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.utils.option_types import check_type
 
 
 class _Selectable(Input):

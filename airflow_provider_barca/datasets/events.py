@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from airflow_provider_barca.compat.internals import last_event_extra
+from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.internals import last_event_extra
-from airflow_provider_barca.nesting import substitute
-from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
 from airflow_provider_barca.store.names import short_hash
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.store.store import Store
+from airflow_provider_barca.utils.nesting import substitute
 
 _LONGEST_ID = 1000
 

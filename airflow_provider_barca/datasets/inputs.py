@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.datasets.run import Run
+from airflow_provider_barca.datasets.context import Run
 from airflow_provider_barca.store.artifact import Artifact, parts_of
+from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.lineage import Source
 from airflow_provider_barca.store.partitions import Partition, agreed
 

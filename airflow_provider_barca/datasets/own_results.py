@@ -7,20 +7,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_barca.batch import artifacts_in
+from airflow_provider_barca.catalog.catalog import Catalog
+from airflow_provider_barca.compat.internals import index_states, stored_rows
+from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.internals import index_states, stored_rows
-from airflow_provider_barca.reading import is_none
-from airflow_provider_barca.rows import decode_row
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer, as_whole
-from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.lineage import Lineage
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.store.rank import Arrival, Rank
+from airflow_provider_barca.store.reading import is_none
 from airflow_provider_barca.store.store import Store
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.run import Run
+    from airflow_provider_barca.datasets.context import Run
 
 PARTS_KEY = "barca_parts"
 """The XCom in which a map index lists its artifacts, if its return value does not."""

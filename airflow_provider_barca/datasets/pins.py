@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow_provider_barca.catalog.catalog import Found
+from airflow_provider_barca.catalog.entries import countdown
 from airflow_provider_barca.errors import MissingObjectError
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.catalog import Found
-from airflow_provider_barca.store.entries import countdown
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.partitions import Partition, partition_id
 from airflow_provider_barca.store.rank import Moment, now

@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from airflow_provider_barca.catalog.catalog import Catalog
+from airflow_provider_barca.catalog.entries import outranks
+from airflow_provider_barca.compat.internals import is_success_recorded, set_events
+from airflow_provider_barca.compat.stores import open_catalog
+from airflow_provider_barca.datasets.context import Run
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
-from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.datasets.schedule import data_time
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.internals import is_success_recorded, set_events
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.entries import outranks
 from airflow_provider_barca.store.lineage import first_lost
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.store.rank import INSTANT, now
-from airflow_provider_barca.stores import open_catalog
 
 log = logging.getLogger(__name__)
 

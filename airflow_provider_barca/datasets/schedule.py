@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from typing import Any
 
-from airflow_provider_barca.internals import cron_tick, previous_run
+from airflow_provider_barca.compat.internals import cron_tick, previous_run
 from airflow_provider_barca.store.rank import INSTANT, in_utc, now
 
 _WITHOUT_TICKS = {

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from airflow_provider_barca.catalog.catalog import Catalog, Found, results_in
+from airflow_provider_barca.catalog.entries import Entry, outranks
+from airflow_provider_barca.catalog.format1 import merged_error
+from airflow_provider_barca.compat.stores import open_catalog, open_directory
 from airflow_provider_barca.datasets.events import event_artifact
 from airflow_provider_barca.datasets.inputs import Taken
 from airflow_provider_barca.datasets.own_results import made_upstream
 from airflow_provider_barca.datasets.schedule import runs_at_most_daily
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.catalog import Catalog, Found, results_in
-from airflow_provider_barca.store.entries import Entry, outranks
-from airflow_provider_barca.store.format1 import merged_error
 from airflow_provider_barca.store.lineage import Source
 from airflow_provider_barca.store.partitions import (
     ByPartition,
@@ -24,10 +25,9 @@ from airflow_provider_barca.store.partitions import (
     partition_order,
     within,
 )
-from airflow_provider_barca.stores import open_catalog, open_directory
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.run import Run
+    from airflow_provider_barca.datasets.context import Run
 
 
 def for_run(dataset: str, run: Run) -> Taken:

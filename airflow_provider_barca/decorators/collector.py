@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_provider_barca.batch import Batch
+from airflow_provider_barca.compat.internals import index_states
+from airflow_provider_barca.compat.xcom_rows import row_of
+from airflow_provider_barca.datasets.context import Run
 from airflow_provider_barca.datasets.own_results import (
     COLLECTOR_SUFFIX,
     ENDED_WELL,
@@ -26,17 +28,15 @@ from airflow_provider_barca.datasets.own_results import (
     whole_groups,
 )
 from airflow_provider_barca.datasets.publication import ENDINGS, Publication
-from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.empty_results import labels_of_empty_mappings, labels_of_vanished
-from airflow_provider_barca.internals import index_states
-from airflow_provider_barca.reading import is_none
-from airflow_provider_barca.rows import row_of
 from airflow_provider_barca.sinks.export import empty_exports
-from airflow_provider_barca.sinks.turns import turn
+from airflow_provider_barca.storage.locks import turn
 from airflow_provider_barca.store.artifact import Artifact, Label, as_whole
+from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.integrity import check_size
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import PERIODS
+from airflow_provider_barca.store.reading import is_none
 from airflow_provider_barca.watchers.claims import admit
 
 if TYPE_CHECKING:

@@ -10,21 +10,21 @@ from typing import Any
 
 from airflow.sdk.definitions.xcom_arg import XComArg
 
-from airflow_provider_barca.batch import artifacts_in
+from airflow_provider_barca.compat.internals import expansion_of, index_states, is_skipped_by, tasks_read_by
+from airflow_provider_barca.compat.stores import open_catalog
+from airflow_provider_barca.datasets.context import Run
 from airflow_provider_barca.datasets.inputs import is_input
 from airflow_provider_barca.datasets.own_results import label_of_all, options_of
-from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.ancestors import Ancestors
-from airflow_provider_barca.decorators.arguments import Arguments
-from airflow_provider_barca.decorators.calls import Call, split
-from airflow_provider_barca.decorators.labels import dimensions_for, label_with
-from airflow_provider_barca.decorators.upstream import count_items, is_task_output, resolve_by_reference
-from airflow_provider_barca.internals import expansion_of, index_states, is_skipped_by, tasks_read_by
-from airflow_provider_barca.nesting import holds, substitute
+from airflow_provider_barca.execution.arguments import Arguments
+from airflow_provider_barca.execution.calls import Call, split
+from airflow_provider_barca.execution.labels import dimensions_for, label_with
 from airflow_provider_barca.store.artifact import Artifact, Label
+from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.lineage import Lineage, first_lost
 from airflow_provider_barca.store.partitions import Selector, agree, make_partition, partition_id, within
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.utils.nesting import holds, substitute
+from airflow_provider_barca.xcom.outputs import count_items, is_task_output, resolve_by_reference
 
 
 def labels_of_empty_mappings(step: Any, states: dict[int, str | None], run: Run) -> list[Label]:

@@ -12,32 +12,32 @@ from airflow.sdk.bases.decorator import DecoratedOperator
 from airflow.sdk.definitions.xcom_arg import XComArg
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_provider_barca.batch import artifacts_in
+from airflow_provider_barca.compat.internals import expansion_of
+from airflow_provider_barca.compat.xcom_rows import decode_row
+from airflow_provider_barca.datasets.context import Run
 from airflow_provider_barca.datasets.inputs import Input, is_input
-from airflow_provider_barca.datasets.makers import note_partition, note_run
 from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX, PARTS_KEY, check_against_other_parts
+from airflow_provider_barca.datasets.producer_runs import note_partition, note_run
 from airflow_provider_barca.datasets.publication import Publication
-from airflow_provider_barca.datasets.run import Run
 from airflow_provider_barca.decorators.ancestors import Ancestors
-from airflow_provider_barca.decorators.annotations import Annotations
-from airflow_provider_barca.decorators.arguments import Arguments
-from airflow_provider_barca.decorators.calls import Call, Resolved, split
 from airflow_provider_barca.decorators.collector import collect_as_last_index, is_left_to_collect
-from airflow_provider_barca.decorators.generators import frames_or_value
-from airflow_provider_barca.decorators.labels import label_for
-from airflow_provider_barca.decorators.options import StepOptions
-from airflow_provider_barca.decorators.results import Artifacts, Results, return_value
-from airflow_provider_barca.decorators.upstream import MAPPED_OVER, is_task_output, resolve_by_reference
-from airflow_provider_barca.internals import expansion_of
-from airflow_provider_barca.nesting import find, holds, substitute
-from airflow_provider_barca.preview import describe
-from airflow_provider_barca.reading import is_unread
-from airflow_provider_barca.rows import decode_row
+from airflow_provider_barca.execution.annotations import Annotations
+from airflow_provider_barca.execution.arguments import Arguments
+from airflow_provider_barca.execution.calls import Call, Resolved, split
+from airflow_provider_barca.execution.generators import frames_or_value
+from airflow_provider_barca.execution.labels import label_for
+from airflow_provider_barca.execution.options import StepOptions
+from airflow_provider_barca.execution.results import Artifacts, Results, return_value
 from airflow_provider_barca.settings import require_backend
+from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.partitions import Partition, agreed, partition_id
-from airflow_provider_barca.tested import newest_rows
+from airflow_provider_barca.store.preview import describe
+from airflow_provider_barca.store.reading import is_unread
+from airflow_provider_barca.utils.nesting import find, holds, substitute
 from airflow_provider_barca.watchers.claims import admit
-from airflow_provider_barca.xcom import StoredItems
+from airflow_provider_barca.xcom.backend import StoredItems
+from airflow_provider_barca.xcom.outputs import MAPPED_OVER, is_task_output, resolve_by_reference
+from airflow_provider_barca.xcom.tested import newest_rows
 
 if TYPE_CHECKING:
     import jinja2
@@ -125,7 +125,7 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         note_partition(call.run, label.partition)
         results = Results(self, call, label, arguments)
         if options.cache:
-            from airflow_provider_barca.decorators.caching import CachedStep  # Other steps need not load it.
+            from airflow_provider_barca.execution.caching import CachedStep  # Other steps need not load it.
 
             artifacts = CachedStep(self, options.cache, call.run, arguments, results).produce(context)
         else:

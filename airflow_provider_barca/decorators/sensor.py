@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, overload
 from airflow.sdk import PokeReturnValue
 from airflow.sdk.exceptions import AirflowException
 
-from airflow_provider_barca.decorators.arguments import Arguments
 from airflow_provider_barca.decorators.operator import BarcaOperator
-from airflow_provider_barca.decorators.results import Artifacts, Results
 from airflow_provider_barca.decorators.task import step_decorator
 from airflow_provider_barca.errors import BarcaError, NotReady
+from airflow_provider_barca.execution.arguments import Arguments
+from airflow_provider_barca.execution.results import Artifacts, Results
 from airflow_provider_barca.formats import table_type
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.triggers.pause import BarcaPauseTrigger

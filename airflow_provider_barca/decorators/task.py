@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from airflow.sdk.bases.decorator import _TaskDecorator
 from airflow.sdk.definitions.xcom_arg import XComArg
 
+from airflow_provider_barca.assets.watched import keep_events_through_pauses
 from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.inputs import is_input
@@ -17,12 +18,11 @@ from airflow_provider_barca.datasets.own_results import options_of
 from airflow_provider_barca.decorators.ancestors import note_starts_behind
 from airflow_provider_barca.decorators.collector import add_collector
 from airflow_provider_barca.decorators.operator import BarcaOperator
-from airflow_provider_barca.decorators.options import StepOptions
-from airflow_provider_barca.decorators.upstream import TaskOutput, expansion_by_reference
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.nesting import find
+from airflow_provider_barca.execution.options import StepOptions
 from airflow_provider_barca.sinks.declaration import WithSinks
-from airflow_provider_barca.watchers.asset import keep_events_through_pauses
+from airflow_provider_barca.utils.nesting import find
+from airflow_provider_barca.xcom.outputs import TaskOutput, expansion_by_reference
 
 if TYPE_CHECKING:
     from airflow.sdk.bases.decorator import Task

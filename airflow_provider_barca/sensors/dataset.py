@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Asset, timezone
 
 from airflow_provider_barca import settings
-from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.errors import BarcaError, StoreUnavailableError
+from airflow_provider_barca.listing.timing import interval_for
+from airflow_provider_barca.listing.waits import some
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
+from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.identity import store_id
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.triggers.dataset import BarcaDatasetTrigger, DatasetWait
-from airflow_provider_barca.watching.timing import interval_for
-from airflow_provider_barca.watching.waits import some
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

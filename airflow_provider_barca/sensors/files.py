@@ -10,21 +10,21 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.delivered import check_read_options
-from airflow_provider_barca.delivery import Delivery
+from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.compat.task_states import AirflowOutcomes
 from airflow_provider_barca.errors import BarcaError, NotReady
-from airflow_provider_barca.outcomes import AirflowOutcomes
+from airflow_provider_barca.ingest import check_read_options
+from airflow_provider_barca.listing.levels import escape
+from airflow_provider_barca.listing.listing import Listing
+from airflow_provider_barca.listing.timing import DEFAULT_SETTLE, interval_for, seconds
+from airflow_provider_barca.listing.waits import Wait, some
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
-from airflow_provider_barca.sinks.ledger import Ledger
 from airflow_provider_barca.sinks.read_back import with_key_types
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.sinks.records import Ledger
+from airflow_provider_barca.store.batch import Batch
+from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.triggers.files import BarcaFileTrigger, BarcaPartitionTrigger, ListingTrigger
-from airflow_provider_barca.watching.levels import escape
-from airflow_provider_barca.watching.listing import Listing
-from airflow_provider_barca.watching.timing import DEFAULT_SETTLE, interval_for, seconds
-from airflow_provider_barca.watching.waits import Wait, some
 
 if TYPE_CHECKING:
     import jinja2

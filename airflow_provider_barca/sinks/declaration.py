@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.option_types import check_type, names_in
+from airflow_provider_barca.utils.option_types import check_type, names_in
 
 FILE_FORMATS = ("parquet", "csv", "json", "jsonl", "arrow", "pickle")
 HIVE_FORMATS = {"parquet": "parquet", "csv": "csv", "json": "jsonl", "jsonl": "jsonl"}

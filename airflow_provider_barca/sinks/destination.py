@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path, PurePosixPath
 
-from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.store.names import short_hash
 
 _AT_ONCE = 8

@@ -10,22 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.compat.task_states import AirflowOutcomes
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.outcomes import AirflowOutcomes
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.hive import empty_partition, write_dataset
-from airflow_provider_barca.sinks.ledger import Ledger, Writer
 from airflow_provider_barca.sinks.paths import render_path
+from airflow_provider_barca.sinks.records import Ledger, Writer
 from airflow_provider_barca.sinks.single import write_file
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
-from airflow_provider_barca.stores import open_store
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.run import Run
+    from airflow_provider_barca.datasets.context import Run
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 import jinja2.meta
 
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import File
-from airflow_provider_barca.nesting import substitute
-from airflow_provider_barca.reading import is_unread
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.batch import Batch
+from airflow_provider_barca.store.delivery import Delivery
+from airflow_provider_barca.store.reading import is_unread
+from airflow_provider_barca.utils.nesting import substitute
 
 # The author's own folder: a setting that opens the path, or else the levels before the first template.
 _FIXED_FOLDER = re.compile(r"\{\{\s*(var|conn|params)\.[\w.]+\s*\}\}/|((?!\{[{%#]).)*/|", re.DOTALL)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from airflow_provider_barca.delivery import Delivery
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.ledger import Layout, Ledger, Written
+from airflow_provider_barca.sinks.records import Layout, Ledger, Written
+from airflow_provider_barca.store.delivery import Delivery
 
 
 def with_key_types(deliveries: Sequence[Delivery], ledger: Ledger) -> list[Delivery]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.ledger import Layout, Ledger, Writer, Written
+from airflow_provider_barca.sinks.records import Layout, Ledger, Writer, Written
 
 if TYPE_CHECKING:
     from airflow_provider_barca.sinks.staging import Staged

@@ -12,7 +12,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.json import write as write_json
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.ledger import Ledger, Writer
+from airflow_provider_barca.sinks.records import Ledger, Writer
 from airflow_provider_barca.store.artifact import Artifact
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
 from airflow_provider_barca.sinks import tables
 from airflow_provider_barca.sinks.declaration import Sink
-from airflow_provider_barca.sinks.ledger import Layout
+from airflow_provider_barca.sinks.records import Layout
 from airflow_provider_barca.sinks.splitting import write_each
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Partition, Value, value_text

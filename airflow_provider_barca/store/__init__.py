@@ -1,1 +1,1 @@
-"""References, the catalog and the objects under them. Nothing here imports Airflow."""
+"""Values as artifacts, and back."""

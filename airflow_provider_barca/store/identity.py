@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError, StoreRefusedError
-from airflow_provider_barca.store.objects import Objects
+from airflow_provider_barca.storage.object_store import Objects
 from airflow_provider_barca.store.records import encode_record, load_record
 
 IDENTITY_KEY = "identity.json"

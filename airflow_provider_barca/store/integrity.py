@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import xxhash
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
-from airflow_provider_barca.store.growing import GrowingFile
+from airflow_provider_barca.storage.growing import GrowingFile
 from airflow_provider_barca.store.removals import removed_at
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.objects import Objects
+from airflow_provider_barca.storage.object_store import Objects
 
 FORMAT_VERSION = 2
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from airflow_provider_barca.store.objects import Objects
+from airflow_provider_barca.storage.object_store import Objects
 from airflow_provider_barca.store.records import encode_record, load_records, parse_record
 
 REMOVALS_FOLDER = "gc/v1/removed/"

@@ -17,10 +17,10 @@ from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.formats.model import Part, Reader
 from airflow_provider_barca.formats.source import Source
+from airflow_provider_barca.storage.object_store import Objects
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Description, Label, folder_of
 from airflow_provider_barca.store.integrity import check_digest, check_size
 from airflow_provider_barca.store.lineage import Lineage
-from airflow_provider_barca.store.objects import Objects
 from airflow_provider_barca.store.rank import now
 from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.writing import write_artifact

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.formats.model import EXTENSIONS, Content
+from airflow_provider_barca.storage.growing import GrowingFile
+from airflow_provider_barca.storage.local import is_full_disk, no_room
+from airflow_provider_barca.storage.object_store import Objects
 from airflow_provider_barca.store.artifact import Label, folder_of
-from airflow_provider_barca.store.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
-from airflow_provider_barca.store.local import is_full_disk, no_room
-from airflow_provider_barca.store.objects import Objects
 
 _SMALL_BYTES = 1 << 20
 

@@ -12,16 +12,16 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from airflow_provider_barca.catalog.catalog import Catalog, results_in
+from airflow_provider_barca.compat.internals import is_task_test
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.errors import BarcaError, NotReady
-from airflow_provider_barca.internals import is_task_test
+from airflow_provider_barca.listing.waits import some
 from airflow_provider_barca.store.artifact import Artifact, parts_of
-from airflow_provider_barca.store.catalog import Catalog, results_in
 from airflow_provider_barca.store.identity import check_shared
 from airflow_provider_barca.store.partitions import Partition, Selector, partition_id
-from airflow_provider_barca.stores import open_catalog, open_store
 from airflow_provider_barca.triggers.base import PollingTrigger
 from airflow_provider_barca.triggers.producer import ProducerWatch
-from airflow_provider_barca.watching.waits import some
 
 log = logging.getLogger(__name__)
 

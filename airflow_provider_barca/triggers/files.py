@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ClassVar
 
+from airflow_provider_barca.listing.partitions import PartitionWait
+from airflow_provider_barca.listing.shared import following
+from airflow_provider_barca.listing.waits import FileWait, Wait
 from airflow_provider_barca.triggers.base import WaitTrigger
-from airflow_provider_barca.watching.partitions import PartitionWait
-from airflow_provider_barca.watching.shared import following
-from airflow_provider_barca.watching.waits import FileWait, Wait
 
 
 class ListingTrigger(WaitTrigger):

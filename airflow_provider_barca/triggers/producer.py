@@ -11,10 +11,10 @@ from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.comms import GetPreviousTI
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance as Airflow
 
-from airflow_provider_barca.datasets.makers import Maker, Makers
+from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX
+from airflow_provider_barca.datasets.producer_runs import Maker, Makers
 from airflow_provider_barca.store.artifact import run_folder
-from airflow_provider_barca.store.catalog import Catalog
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.store.rank import now
 from airflow_provider_barca.store.removals import removed_at

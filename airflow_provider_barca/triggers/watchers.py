@@ -68,7 +68,7 @@ class BarcaDropTrigger(WatcherTrigger):
     class_path = "airflow_provider_barca.triggers.watchers.BarcaDropTrigger"
 
     def make_watcher(self) -> Watcher:
-        from airflow_provider_barca.drops.watcher import DropWatcher
+        from airflow_provider_barca.watchers.file_drop.watcher import DropWatcher
 
         return DropWatcher(self.asset, **json.loads(self.definition))
 
@@ -77,7 +77,7 @@ class BarcaCompletionTrigger(WatcherTrigger):
     class_path = "airflow_provider_barca.triggers.watchers.BarcaCompletionTrigger"
 
     def make_watcher(self) -> Watcher:
-        from airflow_provider_barca.completion.watcher import CompletionWatcher
+        from airflow_provider_barca.watchers.when_complete.watcher import CompletionWatcher
 
         return CompletionWatcher(self.asset, **json.loads(self.definition))
 

@@ -18,10 +18,10 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from sqlalchemy import select
 
+from airflow_provider_barca.catalog.history import age_text
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.preview import size_text
-from airflow_provider_barca.result_history import age_text
 from airflow_provider_barca.store.partitions import partition_id
+from airflow_provider_barca.store.preview import size_text
 from airflow_provider_barca.ui import charts
 from airflow_provider_barca.ui.pages import Forbidden, MayRead, Page, dataset_page, task_page, version_id
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
+from airflow_provider_barca.catalog.catalog import Catalog
+from airflow_provider_barca.catalog.entries import Entry
+from airflow_provider_barca.catalog.history import Version, newest_versions
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.preview import first_text, has_rows
-from airflow_provider_barca.result_history import Version, newest_versions
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.store.entries import Entry
 from airflow_provider_barca.store.integrity import check_size
 from airflow_provider_barca.store.partitions import make_partition, partition_id
-from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.store.preview import first_text, has_rows
 from airflow_provider_barca.ui.profile import Profile, remembered_profile
 from airflow_provider_barca.ui.pushed import Item, pushed_by, with_members
 

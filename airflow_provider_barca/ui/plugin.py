@@ -8,16 +8,17 @@ from typing import Any
 from airflow.sdk.configuration import conf
 from airflow.sdk.plugins_manager import AirflowPlugin
 
-# A worker imports plugins once, and then forks for each task. Otherwise these imports would be half of a small step.
-import airflow_provider_barca.decorators.caching
+import airflow_provider_barca.assets.file_drop
 import airflow_provider_barca.decorators.sensor
-import airflow_provider_barca.drops.drop
+
+# A worker imports plugins once, and then forks for each task. Otherwise these imports would be half of a small step.
+import airflow_provider_barca.execution.caching
 from airflow_provider_barca.watchers import listener
 
 if conf.get("barca", "store", fallback="").startswith("s3://"):
     with suppress(ImportError):  # Whatever opens the store says what to install.
-        import airflow_provider_barca.aws
-        import airflow_provider_barca.store.s3.objects  # noqa: F401
+        import airflow_provider_barca.compat.aws
+        import airflow_provider_barca.storage.s3.objects  # noqa: F401
 
 
 class LazyApp:

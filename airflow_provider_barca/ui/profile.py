@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from airflow_provider_barca import settings
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.formats.arrow import fields
-from airflow_provider_barca.preview import cell_text, first_rows
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.preview import cell_text, first_rows
 from airflow_provider_barca.store.records import encode_record
-from airflow_provider_barca.stores import open_store
 
 SAMPLE_ROWS, SHOWN_ROWS, SHOWN_COLUMNS = 10_000, 10, 100
 _BINS, _TOP_VALUES, _CELL_WIDTH = 24, 3, 80

@@ -13,12 +13,12 @@ from airflow.models.xcom import XComModelV2
 from airflow.utils.session import create_session
 from sqlalchemy import select, true
 
+from airflow_provider_barca.compat.stores import open_catalog
+from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.nesting import find
-from airflow_provider_barca.rows import ARTIFACT
 from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, parts_of, run_folder
 from airflow_provider_barca.store.store import Store
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.utils.nesting import find
 
 _MAX_ITEMS, _MAX_ROWS = 100, 1000
 _MAX_ROW_BYTES = 4 << 20

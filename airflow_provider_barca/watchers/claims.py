@@ -13,7 +13,7 @@ from airflow_provider_barca.store.records import parse_record
 from airflow_provider_barca.watchers.ledger import HEADER, Ledger
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.run import Run, StartingEvent
+    from airflow_provider_barca.datasets.context import Run, StartingEvent
 
 CLAIMS = "claims"
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
+from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.store.objects import ObjectInfo, Objects
 from airflow_provider_barca.store.records import FORMAT_VERSION, encode_record, load_record, load_records
 
 T = TypeVar("T")

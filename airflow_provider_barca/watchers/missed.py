@@ -29,8 +29,8 @@ from airflow.models.dagrun import DagRun
 from sqlalchemy import and_, func, literal, or_, select, union_all
 from sqlalchemy.orm import Session
 
-from airflow_provider_barca.datasets.run import REPLAYED_EVENTS
-from airflow_provider_barca.rows import ARTIFACT
+from airflow_provider_barca.compat.xcom_rows import ARTIFACT
+from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
 from airflow_provider_barca.watchers.ledger import event_id
 
 CURSOR_PREFIX = "barca.cursor."

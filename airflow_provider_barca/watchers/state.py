@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow.sdk.execution_time.context import AssetStateStoreAccessor
 
-from airflow_provider_barca.internals import has_supervisor, is_airflow_service
+from airflow_provider_barca.compat.internals import has_supervisor, is_airflow_service
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.store.identity import existing_store_id, store_id
-from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers.ledger import BEGINNING, PAGE_ENTRIES, Cursor, Entry, Ledger
 from airflow_provider_barca.watchers.state import ANNOUNCED, FAULT, STORE, WatcherState
 

@@ -13,9 +13,9 @@ import pytest
 from airflow.sdk import get_current_context, task
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, Cache, File, barca_task, get, sink
-from airflow_provider_barca.delivery import Delivery
-from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.compat.stores import open_catalog, open_store
+from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.store.delivery import Delivery
 from tests.cache.project import loaded
 from tests.local_airflow import day
 from tests.store.results import record_format1
@@ -41,7 +41,7 @@ def run(tmp_path, monkeypatch, local, caplog):
     """One run. Its `calls` are the functions that ran, and its `log` has the cache's decisions."""
     calls = tmp_path / "calls"
     monkeypatch.setenv("CALLS", str(calls))
-    decisions = logging.getLogger("airflow_provider_barca.decorators.caching")
+    decisions = logging.getLogger("airflow_provider_barca.execution.caching")
     monkeypatch.setattr(decisions, "handlers", [caplog.handler])
     caplog.set_level(logging.INFO, decisions.name)
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from tests.local_airflow import day
 from tests.store.results import record
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from airflow_provider_barca.result_history import schema_changes
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.catalog.history import schema_changes
+from airflow_provider_barca.compat.stores import open_catalog
 from tests.cli.running import in_a_pipe, in_a_terminal, refusal, use_database
 from tests.local_airflow import day
 from tests.store.results import label, record

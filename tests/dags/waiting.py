@@ -5,8 +5,8 @@ import datetime as dt
 from airflow.sdk import DAG, task
 
 from airflow_provider_barca import BarcaDataset, File, NotReady, barca_sensor, barca_task
-from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.sensors import BarcaDatasetSensor, BarcaFileSensor, BarcaPartitionSensor, BarcaTableSensor
+from airflow_provider_barca.storage.schemes import open_objects
 
 ROOT = "{{ dag_run.conf.root }}"
 MODES = {"deferred": {}, "poke": {"deferrable": False}, "reschedule": {"deferrable": False, "mode": "reschedule"}}

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get, sink
+from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from airflow_provider_barca.store.partitions import joined
-from airflow_provider_barca.stores import open_catalog
 from tests.cli.running import in_a_pipe
 from tests.datasets.test_consuming import Sales, values
 from tests.local_airflow import day

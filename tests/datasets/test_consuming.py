@@ -126,7 +126,7 @@ def test_nothing_to_yield_is_an_error_that_says_what_to_do(local):
 
 
 def test_what_a_dataset_yields_is_fixed_for_the_run(anywhere):
-    from airflow_provider_barca.stores import open_catalog
+    from airflow_provider_barca.compat.stores import open_catalog
     from tests.store.results import record
 
     sales, seen = Sales(anywhere), []

@@ -7,7 +7,7 @@ import pytest
 from airflow.sdk import Asset
 
 from airflow_provider_barca import BarcaDataset, BarcaError, barca_task, get
-from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.catalog.catalog import Catalog
 from tests.local_airflow import day
 
 

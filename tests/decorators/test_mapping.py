@@ -11,7 +11,7 @@ from airflow.sdk import get_current_context, task, task_group
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaError, barca_task, get, sink
-from airflow_provider_barca.outcomes import AirflowOutcomes
+from airflow_provider_barca.compat.task_states import AirflowOutcomes
 from tests.local_airflow import day
 
 

@@ -16,9 +16,9 @@ import pytest
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaError, File, barca_task, duckdb_connection, get
-from airflow_provider_barca.batch import Batch
-from airflow_provider_barca.decorators.annotations import Annotations
-from airflow_provider_barca.reading import read_as
+from airflow_provider_barca.execution.annotations import Annotations
+from airflow_provider_barca.store.batch import Batch
+from airflow_provider_barca.store.reading import read_as
 from tests.store.results import label
 
 TABLE = pl.DataFrame({"n": [1, 2]})

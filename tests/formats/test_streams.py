@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_barca import BarcaError, formats
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.formats import Reader
-from airflow_provider_barca.stores import open_store
 from tests.formats.catalogue import CASES
 from tests.formats.compare import WRITERS, assert_identical, columns, read
 from tests.store.results import label

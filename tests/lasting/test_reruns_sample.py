@@ -40,8 +40,8 @@ from airflow.utils.session import create_session
 from sqlalchemy import update
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get
-from tests.cleanup.past import collect, set_state
 from tests.cli.running import in_a_pipe
+from tests.gc.past import collect, set_state
 from tests.lasting.reruns_dags import BUCKET, SAMPLE, by_store, dag, loose, whole_days
 from tests.local_airflow import day
 from tests.watchers.driving import watching

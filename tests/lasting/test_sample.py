@@ -18,22 +18,22 @@ from polars.testing import assert_frame_equal
 
 from airflow_provider_barca import Artifact, BarcaError, File, get
 from airflow_provider_barca.cache.records import TaskRecords, remembered
-from airflow_provider_barca.cleanup.activity import Activity
-from airflow_provider_barca.cleanup.plan import held_by_tasks
+from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
+from airflow_provider_barca.compat.xcom_rows import decode_row
+from airflow_provider_barca.datasets.context import StartingEvent
 from airflow_provider_barca.datasets.events import event_artifact
-from airflow_provider_barca.datasets.makers import Makers
-from airflow_provider_barca.datasets.run import StartingEvent
-from airflow_provider_barca.drops.history import History
+from airflow_provider_barca.datasets.lookup import find_results
+from airflow_provider_barca.datasets.producer_runs import Makers
 from airflow_provider_barca.formats.model import EXTENSIONS
-from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.lookup import find_results
-from airflow_provider_barca.reading import read_as
-from airflow_provider_barca.rows import decode_row
-from airflow_provider_barca.sinks.ledger import Layout, Ledger, Written
+from airflow_provider_barca.gc.activity import Activity
+from airflow_provider_barca.gc.plan import held_by_tasks
+from airflow_provider_barca.sinks.records import Layout, Ledger, Written
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.store.names import slug
-from airflow_provider_barca.stores import open_catalog, open_directory, open_store
-from airflow_provider_barca.tested import newest_rows
+from airflow_provider_barca.store.reading import read_as
 from airflow_provider_barca.watchers.claims import Header
+from airflow_provider_barca.watchers.file_drop.history import History
+from airflow_provider_barca.xcom.tested import newest_rows
 from tests.cli.running import refusal
 from tests.lasting.contents import BUCKET, DAY, SAMPLE, URL, deliveries, pushed, results, small, whole_days
 from tests.local_airflow import day

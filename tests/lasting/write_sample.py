@@ -25,12 +25,12 @@ from airflow.utils.session import create_session
 from sqlalchemy import update
 
 from airflow_provider_barca import BarcaDataset, File, barca_task, sink
-from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.catalog.catalog import Catalog
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.sensors import BarcaFileSensor
-from airflow_provider_barca.store.catalog import Catalog
-from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.watchers.ledger import Entry, Ledger
-from tests.cleanup.past import collect, set_state
+from tests.gc.past import collect, set_state
 from tests.lasting.contents import BUCKET, DAY, SAMPLE, URL, deliveries, pushed, results, small, whole_days
 from tests.local_airflow import LocalAirflow, day, prepare_database
 from tests.s3_server import running_s3_server

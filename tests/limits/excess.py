@@ -15,12 +15,12 @@ import polars as pl
 import pyarrow as pa
 
 from airflow_provider_barca import Artifact, BarcaError, File, FileDrop, get, when_complete
-from airflow_provider_barca.delivered import read_delivered
+from airflow_provider_barca.compat.stores import open_catalog, open_store
+from airflow_provider_barca.compat.xcom_rows import encode_row
 from airflow_provider_barca.formats import Reader
-from airflow_provider_barca.rows import encode_row
+from airflow_provider_barca.ingest import read_delivered
 from airflow_provider_barca.sensors import BarcaPartitionSensor
 from airflow_provider_barca.store.partitions import joined, make_partition
-from airflow_provider_barca.stores import open_catalog, open_store
 from tests.sensors.driving import drive, make
 from tests.sinks.conftest import Exports
 from tests.store.results import label, record

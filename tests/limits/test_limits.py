@@ -10,7 +10,7 @@ import pytest
 from airflow.sdk import Asset
 
 from airflow_provider_barca import barca_task
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.watchers.ledger import Entry, Ledger
 from tests.docs.blocks import ROOT
 from tests.limits.excess import CASES, UNLIMITED

@@ -5,8 +5,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.reruns.operating")
 
-from tests.drops.conftest import folder, inbox  # noqa: E402, F401
 from tests.reruns.operating import Operated  # noqa: E402
+from tests.watchers.file_drop.conftest import folder, inbox  # noqa: E402, F401
 from tests.watchers.fixtures import no_pauses, start  # noqa: E402, F401
 
 DAGS = Path(__file__).parents[1] / "dags"

@@ -13,9 +13,9 @@ from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaDataset, barca_sensor, barca_task, get, sink
-from airflow_provider_barca.lookup import find_results
-from tests.cleanup.past import set_state
+from airflow_provider_barca.datasets.lookup import find_results
 from tests.cli.running import in_a_pipe
+from tests.gc.past import set_state
 from tests.local_airflow import day
 
 FIRST, SECOND = "2024-01-01", "2024-01-02"

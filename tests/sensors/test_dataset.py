@@ -6,9 +6,9 @@ import pytest
 from airflow.sdk import task
 
 from airflow_provider_barca import BarcaDataset, BarcaError, barca_task
+from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from airflow_provider_barca.store.partitions import make_partition
-from airflow_provider_barca.stores import open_catalog
 from tests.local_airflow import day
 from tests.store.results import record
 

@@ -4,10 +4,10 @@ import os
 import pytest
 from airflow.sdk.exceptions import AirflowSensorTimeout
 
-from airflow_provider_barca.batch import Batch
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.locations import open_objects
 from airflow_provider_barca.sensors import BarcaFileSensor, BarcaPartitionSensor
+from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.store.batch import Batch
 from tests.s3_server import CONN_ID
 from tests.sensors.driving import drive, make
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.storage.schemes import open_objects
 from tests.sensors.driving import MODES
 
 TESTS = Path(__file__).parents[1]

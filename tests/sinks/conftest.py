@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.export import export
-from airflow_provider_barca.sinks.ledger import Ledger
+from airflow_provider_barca.sinks.records import Ledger
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.rank import Rank
-from airflow_provider_barca.stores import open_store
 
 
 class Exports:

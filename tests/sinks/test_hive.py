@@ -19,11 +19,11 @@ from pyarrow.dataset import partitioning
 
 from airflow_provider_barca import BarcaError
 from airflow_provider_barca.formats import Reader, read_foreign
+from airflow_provider_barca.listing.listing import Listing
+from airflow_provider_barca.listing.partitions import PartitionWait
 from airflow_provider_barca.sinks import keys, splitting
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.ledger import Written
-from airflow_provider_barca.watching.listing import Listing
-from airflow_provider_barca.watching.partitions import PartitionWait
+from airflow_provider_barca.sinks.records import Written
 from tests.formats.catalogue import CASES
 from tests.formats.compare import columns
 from tests.sinks.conftest import Exports

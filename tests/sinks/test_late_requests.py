@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca import BarcaError, barca_task, sink
-from airflow_provider_barca.locations import open_objects
-from airflow_provider_barca.sinks import turns
-from airflow_provider_barca.store.s3 import bucket
+from airflow_provider_barca.storage import locks
+from airflow_provider_barca.storage.s3 import bucket
+from airflow_provider_barca.storage.schemes import open_objects
 from tests.fault_proxy import Hold, lose_reply
 from tests.sinks.conftest import Exports
 
@@ -129,7 +129,7 @@ def overtaken(exports, s3_proxy, name):
 
 
 def test_a_writer_that_lost_its_turn_fails_and_the_newer_file_stays(proxied_url, s3_proxy, monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 3000)  # So none is renewed.
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3000)  # So none is renewed.
     exports = Exports(proxied_url(), store := proxied_url())
     with overtaken(exports, s3_proxy, "a.json"):
         Exports(exports.url, store).write([4], "a.json", day=4)
@@ -137,7 +137,7 @@ def test_a_writer_that_lost_its_turn_fails_and_the_newer_file_stays(proxied_url,
 
 
 def test_nor_does_its_record_replace_the_newer_one(proxied_url, s3_proxy, monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 3000)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3000)
     exports = Exports(proxied_url(), store := proxied_url())
     with overtaken(exports, s3_proxy, "written.json"):
         Exports(exports.url, store).write([4], "a.json", day=4)

@@ -11,8 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from airflow_provider_barca import barca_task, sink
-from airflow_provider_barca.reading import read_as
 from airflow_provider_barca.sensors import BarcaPartitionSensor
+from airflow_provider_barca.store.reading import read_as
 from tests.local_airflow import day
 
 KEYS = {

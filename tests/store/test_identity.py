@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airflow_provider_barca import BarcaError
-from airflow_provider_barca.locations import open_objects
+from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.sensors import BarcaDatasetSensor
+from airflow_provider_barca.storage.schemes import open_objects
 from airflow_provider_barca.store.identity import check_shared, store_id
-from airflow_provider_barca.stores import open_catalog
 from airflow_provider_barca.triggers.dataset import BarcaDatasetTrigger
 from tests.fault_proxy import error
 from tests.sensors.driving import fire, make

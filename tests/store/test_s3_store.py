@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_barca import Artifact, barca_task
+from airflow_provider_barca.catalog.entries import Entry
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.formats.model import Reader
-from airflow_provider_barca.store.entries import Entry
-from airflow_provider_barca.stores import open_store
+from tests.catalog import dataset_writers
+from tests.catalog.dataset_writers import RUNS, WRITERS, catalog_at, label, produce
 from tests.fault_proxy import error
 from tests.s3_server import SECRET_KEY
-from tests.store import dataset_writers
-from tests.store.dataset_writers import RUNS, WRITERS, catalog_at, label, produce
 
 ROWS = 1_500_000
 

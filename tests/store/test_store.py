@@ -18,9 +18,9 @@ import xxhash
 from polars.io.plugins import register_io_source
 
 from airflow_provider_barca import Artifact, BarcaError, File, formats
-from airflow_provider_barca.store.growing import GrowingFile
+from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.storage.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
-from airflow_provider_barca.stores import open_store
 from tests.store.results import label
 
 TABLE = pl.DataFrame({"n": range(1000)})
@@ -113,7 +113,7 @@ def test_a_full_disk_says_so_and_leaves_nothing(tmp_path):
     script = f"""
 import os, resource, signal, polars as pl, pytest
 from airflow_provider_barca import BarcaError
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.compat.stores import open_store
 from tests.store.results import label
 
 store = open_store({str(tmp_path)!r})
@@ -198,5 +198,5 @@ def test_a_large_result_leaves_no_temporary_file(store, monkeypatch, tmp_path_fa
 
 
 def test_a_file_that_outgrows_the_parts_of_its_upload_is_sent_again(store, monkeypatch):
-    monkeypatch.setattr("airflow_provider_barca.store.s3.objects.MAX_PARTS", 3)
+    monkeypatch.setattr("airflow_provider_barca.storage.s3.objects.MAX_PARTS", 3)
     assert store.save(noise(40).lazy(), label()).load(pl.DataFrame).equals(noise(40))

@@ -11,7 +11,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from airflow_provider_barca import File, barca_task
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.compat.stores import open_catalog
 from tests.local_airflow import day
 from tests.store.results import record
 

@@ -3,7 +3,7 @@ import decimal
 
 import pyarrow as pa
 
-from airflow_provider_barca.stores import open_catalog, open_store
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.ui.charts import percent
 from airflow_provider_barca.ui.pages import dataset_page
 from airflow_provider_barca.ui.profile import profile

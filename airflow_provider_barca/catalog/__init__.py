@@ -1,0 +1,1 @@
+"""Which result stands for each Dataset and partition."""

@@ -1,0 +1,1 @@
+"""All that is private to Airflow, its database, its REST API and its connections."""

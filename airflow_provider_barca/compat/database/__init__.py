@@ -1,0 +1,1 @@
+"""Every use of Airflow's database. Tasks and triggers cannot reach it."""

@@ -1,0 +1,79 @@
+"""How tasks ended, according to Airflow. The catalog asks only about results that a worker has not yet confirmed."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from airflow_provider_barca.compat.internals import has_supervisor, is_airflow_service, stored_row, stored_rows
+from airflow_provider_barca.store.artifact import Producer
+
+log = logging.getLogger(__name__)
+
+_DONE_WELL = ["success", "skipped"]
+_FINISHED = [*_DONE_WELL, "failed", "upstream_failed", "removed"]
+
+
+class AirflowOutcomes:
+    """Asks the supervisor where there is one, else the metadata database. Where neither answers, nothing counts yet."""
+
+    def succeeded(self, producer: Producer) -> bool | None:
+        try:
+            return _succeeded_by_supervisor(producer) if has_supervisor() else _succeeded_by_database(producer)
+        except Exception as error:
+            log.debug("Airflow could not say how %s ended: %s", producer, error)
+            return None
+
+    def all_indexes_done(self, producer: Producer) -> bool:
+        try:
+            return _count(producer, _DONE_WELL) >= producer.map_count
+        except Exception as error:
+            log.debug("Airflow could not say whether %s is done: %s", producer, error)
+            return False
+
+
+def _succeeded_by_supervisor(producer: Producer) -> bool | None:
+    # A supervisor tells only of a task's last attempt. The task's XCom shows whether that was the producer's.
+    index = producer.map_index
+    finished = _count(producer, _FINISHED, index)
+    if not finished or finished < _count(producer, None, index):
+        return None
+    if not _count(producer, ["success"], index):
+        return False
+    task, in_trigger = (producer.dag_id, producer.run_id, producer.task_id), is_airflow_service()
+    rows = stored_row(*task, index) if in_trigger else stored_rows(*task)
+    if producer.attempt in str(rows) or not producer.pushes_xcom:
+        return True
+    return None if in_trigger else False  # If the task is in a loop, a trigger saw only one of its XComs.
+
+
+def _succeeded_by_database(producer: Producer) -> bool | None:
+    from uuid import UUID
+
+    from airflow.models.taskinstance import TaskInstance
+    from sqlalchemy import select
+
+    attempt = select(TaskInstance.state).where(TaskInstance.id == UUID(producer.attempt))
+    state = _query(attempt.execution_options(include_all_attempts=True))
+    return state == "success" if state in _FINISHED else None
+
+
+def _count(producer: Producer, states: list[str] | None, map_index: int | None = None) -> int:
+    if has_supervisor():
+        from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+        return RuntimeTaskInstance.get_ti_count(
+            producer.dag_id, map_index, task_ids=[producer.task_id], run_ids=[producer.run_id], states=states
+        )
+    from airflow.models.taskinstance import TaskInstance
+    from sqlalchemy import func, select
+
+    instances = select(func.count(TaskInstance.id)).where(TaskInstance.state.in_(states or []))
+    return _query(instances.filter_by(dag_id=producer.dag_id, run_id=producer.run_id, task_id=producer.task_id))
+
+
+def _query(statement: Any) -> Any:
+    from airflow.utils.session import create_session
+
+    with create_session(scoped=False) as session:
+        return session.scalar(statement)

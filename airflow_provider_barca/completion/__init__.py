@@ -1,1 +1,0 @@
-"""`when_complete`: a run for each day, or other value, that has all of its parts."""

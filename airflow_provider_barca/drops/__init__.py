@@ -1,1 +1,0 @@
-"""`FileDrop`: a run for each new or changed file."""

@@ -1,0 +1,1 @@
+"""One attempt of a step, from its inputs to its events."""

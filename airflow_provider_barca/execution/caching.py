@@ -1,0 +1,153 @@
+"""`cache=`: what of a task instance goes into its key, when it must run anyway, and when its result is remembered."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import logging
+import os
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib.util import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_barca.cache.code import Fingerprint, quoted_text
+from airflow_provider_barca.cache.inputs import Inputs
+from airflow_provider_barca.cache.lookup import Miss, look_up
+from airflow_provider_barca.cache.options import Cache
+from airflow_provider_barca.cache.records import Result, TaskRecords
+from airflow_provider_barca.cache.values import FingerprintError
+from airflow_provider_barca.compat.internals import is_success_recorded
+from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.execution.annotations import Annotations
+from airflow_provider_barca.execution.arguments import Arguments
+from airflow_provider_barca.execution.results import Artifacts, Results
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_provider_barca.decorators.operator import BarcaOperator
+
+log = logging.getLogger(__name__)
+
+REFRESH = "barca_refresh"
+
+
+class CachedStep:
+    """One attempt of a step that has a cache."""
+
+    def __init__(self, operator: BarcaOperator, cache: Cache, run: Run, arguments: Arguments, results: Results) -> None:
+        self._operator, self._cache, self._run = operator, cache, run
+        self._arguments, self._results = arguments, results
+        self._records = TaskRecords(run.store, run.producer)
+        self._module = operator.python_callable.__module__
+
+    def produce(self, context: Context) -> Artifacts:
+        """An earlier result if there is one, or else what the operator computes."""
+        compute = partial(self._operator.produce, context, self._arguments, self._results)
+        if self._run.is_test:
+            log.info("Cache miss: a test always runs the step, and its result is not remembered.")
+            return compute()
+        forced = self._why_forced()
+        self._arguments.check_deliveries()
+        if (key := self._key(context)) is None:
+            return compute()
+        fingerprint, parts = key
+        self._when("on_success_callback", partial(self._records.save_last_key, parts))
+        if forced:
+            log.info("Cache miss: %s.", forced)
+        elif earlier := self._earlier_result(parts):
+            return earlier
+        artifacts = compute()
+        if fingerprint.is_current():
+            self._when("on_success_callback", partial(self._remember, parts, Result.of(artifacts, self._module)))
+        return artifacts
+
+    def _remember(self, parts: dict[str, str], result: Result) -> None:
+        if is_success_recorded(self._run.context["ti"]):
+            self._records.save_result(parts, result)
+
+    def _why_forced(self) -> str | None:
+        refresh = self._run.conf.get(REFRESH) or []
+        if refresh is not True and not (isinstance(refresh, list) and all(isinstance(item, str) for item in refresh)):
+            raise BarcaError(f"The run's conf has {REFRESH}={refresh!r}. Give it true, or a list of task ids.")
+        if refresh is True or self._operator.task_id in refresh:
+            return f"the run's conf has {REFRESH}"
+        # Airflow does not tell a retry from a clear. Failures are noted, not successes, so a lost note means a run.
+        try_number = self._run.context["ti"].try_number
+        if try_number > 1 and not self._records.has_failure(try_number - 1):
+            return "the task was cleared or interrupted in this run"
+        for ending in ("on_failure_callback", "on_retry_callback"):
+            self._when(ending, partial(self._records.note_failure, try_number))
+        return None
+
+    def _earlier_result(self, parts: dict[str, str]) -> Artifacts | None:
+        try:
+            found = look_up(parts, self._cache, self._records, self._run.store, self._module)
+        except Miss as miss:
+            log.info("Cache miss: %s.", miss)
+            return None
+        first, labels = next(iter(found.values())), self._results.labels
+        log.info("Cache hit: %s computed this result at %s.", first.producer, f"{first.stored_at:%F %T} UTC")
+        return {output: each.relabelled(labels[output], cached_from=each.producer) for output, each in found.items()}
+
+    def _key(self, context: Context) -> tuple[Fingerprint, dict[str, str]] | None:
+        try:
+            fingerprint = self._fingerprint(context)
+            return fingerprint, fingerprint.parts()
+        except Exception as error:  # If an input is at fault, reading it gives the error that helps.
+            reason = str(error).rstrip(".") if isinstance(error, BarcaError) else repr(error)
+            log.info("Cache miss: %s. The result will not be remembered.", reason)
+            return None
+
+    def _fingerprint(self, context: Context) -> Fingerprint:
+        operator, options = self._operator, self._operator.step_options
+        fingerprint = Fingerprint(operator.python_callable)
+        self._add_annotations(fingerprint)
+        for name, value in self._context_parameters(context).items():
+            fingerprint.add(f"context parameter {name}", value)
+        inputs = Inputs(fingerprint, self._run.store)
+        for name, argument in self._arguments.given.items():
+            inputs.add(name, argument)
+        for name in self._cache.env:
+            fingerprint.add(f"environment variable {name}", os.environ.get(name))
+        fingerprint.add("the partition", sorted(next(iter(self._results.labels.values())).partition.items()))
+        fingerprint.add("serializer=", options.serializer)
+        fingerprint.add("outputs=", (options.outputs, operator.multiple_outputs))
+        fingerprint.add("version=", self._cache.version)
+        return fingerprint
+
+    def _context_parameters(self, context: Context) -> Mapping[str, Any]:
+        parameters = self._arguments.signature.parameters
+        for name, parameter in parameters.items():
+            if parameter.kind is inspect.Parameter.VAR_KEYWORD:
+                raise FingerprintError(f"**{name} receives all of Airflow's context. Name the parameters instead")
+        offered = {**context, "templates_dict": self._operator.templates_dict}
+        return {name: offered[name] for name in parameters if name in offered and name not in self._arguments.given}
+
+    def _add_annotations(self, fingerprint: Fingerprint) -> None:
+        """A string annotation may name what the function's globals lack. Resolving it could import a table library."""
+        function, scope = self._operator.python_callable, self._operator.step_options.scope
+        its_globals = getattr(inspect.unwrap(function), "__globals__", {})
+        annotations, parameters = Annotations(function, scope), self._arguments.signature.parameters
+        quoted = quoted_text(parameters[name].annotation for name in self._arguments.given)
+        for name in set(re.findall(r"(?<![\w.])\w+", quoted)):
+            label = f"the annotation {name}"
+            if name in scope:
+                fingerprint.add(label, scope[name])
+            elif name not in its_globals and not hasattr(builtins, name):
+                for statement in annotations.imports_of(name):
+                    fingerprint.add_import(label, *_imported_by(statement, its_globals.get("__package__")))
+
+    def _when(self, ending: str, action: Callable[[], None]) -> None:
+        setattr(self._operator, ending, [lambda _: action(), *getattr(self._operator, ending)])
+
+
+def _imported_by(statement: Any, package: str | None) -> tuple[str, str]:
+    """The module, and the name in it, of a statement that imports one thing."""
+    if isinstance(statement, ast.Import):
+        return statement.names[0].name, ""
+    return resolve_name("." * statement.level + (statement.module or ""), package), statement.names[0].name

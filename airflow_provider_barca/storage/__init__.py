@@ -1,0 +1,1 @@
+"""Bytes under keys: in a folder, on S3, or under any registered scheme."""

@@ -1,0 +1,1 @@
+"""A run for each new or changed file."""

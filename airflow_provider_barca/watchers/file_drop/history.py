@@ -1,0 +1,145 @@
+"""What a drop has seen, and what each Dag made of it. It reads Airflow's database, so it is for the command line."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from airflow.models.dagrun import DagRun
+from sqlalchemy import select
+
+from airflow_provider_barca.catalog.directory import DROP_PREFIX
+from airflow_provider_barca.compat.database.consumers import database, given_to, scheduled_on
+from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.store.partitions import Partition
+from airflow_provider_barca.watchers.claims import Claim, claims_folder, first_number
+from airflow_provider_barca.watchers.ledger import LEDGERS, Entry, Ledger, event_id
+
+
+@dataclass
+class Sighting:
+    """A version of a file, or a note of why what was seen there is none."""
+
+    asset: str
+    entry: Entry
+    is_current: bool = False
+    """Whether it is the newest version of its file."""
+
+    repeats: list[str] = field(default_factory=list)
+    """The ids under which format 1 announced it again."""
+
+    @property
+    def path(self) -> str:
+        return self.entry.subject
+
+    @property
+    def partition(self) -> Partition:
+        return (self.entry.payload or {}).get("partition", {})
+
+    @property
+    def seen_at(self) -> dt.datetime:
+        assert self.entry.at
+        return self.entry.at
+
+    @property
+    def event(self) -> dict[str, Any]:
+        """An item of a run's `barca_events`. Such a run claims the version if it is free, and goes on if it is not."""
+        return {"asset": self.asset, "extra": self.entry.event}
+
+
+class Fate(NamedTuple):
+    """What one Dag made of one version."""
+
+    state: str
+    """Its run's state; or "skipped", "queued", "missed", "superseded", or "claimed" if the run was deleted."""
+
+    run_id: str | None = None
+
+
+class History:
+    """`name` is the drop's, with or without `drop:`."""
+
+    def __init__(self, name: str) -> None:
+        self.asset = DROP_PREFIX + name.removeprefix(DROP_PREFIX)
+        self._ledger = Ledger(open_store().objects, self.asset)
+
+    def exists(self) -> bool:
+        """Whether the drop's watcher has ever run."""
+        return self._ledger.objects.stat(self._ledger.key("start")) is not None
+
+    def sightings(self) -> list[Sighting]:
+        """All that the watcher wrote down, oldest first."""
+        by_number: dict[int, Sighting] = {}
+        for entry in self._ledger.entries():
+            if first_number(entry.id) == entry.number:
+                by_number[entry.number] = Sighting(self.asset, entry)
+            elif repeated := by_number.get(first_number(entry.id)):
+                repeated.repeats.append(entry.id)
+        if not by_number and not self.exists():
+            raise self._unknown()
+        versions = [(each.entry.payload["file"]["key"], each) for each in by_number.values() if each.entry.payload]
+        # By path too: a file keeps its key when its folder moves, and its path when only the pattern is edited.
+        for newest in {
+            each.path: each for each in sorted(dict(versions).values(), key=lambda e: e.entry.number)
+        }.values():
+            newest.is_current = True
+        return list(by_number.values())
+
+    def current_versions(self) -> list[Sighting]:
+        """The newest version of each file, those that `existing="ignore"` passed over too."""
+        return [sighting for sighting in self.sightings() if sighting.is_current]
+
+    def dag_ids(self) -> list[str]:
+        """The Dags that are scheduled on the drop."""
+        with database() as session:
+            return scheduled_on(session, self.asset)
+
+    def missed_by(self, dag_id: str, versions: Sequence[Sighting]) -> list[Sighting]:
+        """Those of `versions` that the Dag has no run for, and that Airflow has not queued for it."""
+        fates = self.fates(dag_id, versions)
+        return [version for version, fate in zip(versions, fates, strict=True) if fate and fate.state == "missed"]
+
+    def fates(self, dag_id: str, sightings: Sequence[Sighting]) -> list[Fate | None]:
+        """None for what was passed over and never replayed."""
+        # Airflow first: whatever leaves its queue while we read has a run or a claim by the time we look for one.
+        given, states = self._given_to(dag_id)
+        owners = self._owners(dag_id, sightings)
+
+        def fate(sighting: Sighting) -> Fate | None:
+            ids = [sighting.entry.id, *sighting.repeats]
+            runs = [owners[each] for each in ids if each in owners]
+            if run_id := runs[-1] if runs else given.get(ids[0]):
+                return Fate(states.get(run_id, "claimed"), run_id)
+            if sighting.entry.passed_over:
+                return None
+            return Fate("queued" if ids[0] in given else "missed" if sighting.is_current else "superseded")
+
+        return list(map(fate, sightings))
+
+    def _owners(self, dag_id: str, sightings: Sequence[Sighting]) -> dict[str, str]:
+        wanted = {its_id for each in sightings for its_id in (each.entry.id, *each.repeats)}
+        names = {name.rpartition("/")[2]: name for name in self._ledger.names(claims_folder(dag_id))}
+        ids = list(wanted & names.keys())
+        claims = self._ledger.load_many([names[each] for each in ids], Claim)
+        return dict(zip(ids, (claim.run_id for claim in claims), strict=True))
+
+    def _given_to(self, dag_id: str) -> tuple[dict[str | None, str | None], dict[str, str]]:
+        """The first run that each event started, or None while it is queued; and the state of each run."""
+        # Airflow calls a run a success although all of its tasks were skipped.
+        did_work = DagRun.task_instances.any(state="success")
+        with database() as session:
+            given = {event_id(extra): run_id for extra, run_id in given_to(session, dag_id, self.asset)}
+            runs: Any = session.execute(select(DagRun.run_id, DagRun.state, did_work).filter_by(dag_id=dag_id)).all()
+        return given, {run: str(state) if worked or state != "success" else "skipped" for run, state, worked in runs}
+
+    def _unknown(self) -> BarcaError:
+        folders = (folder.rpartition("-")[0] for folder in self._ledger.objects.folders(LEDGERS))
+        known = [folder.removeprefix("drop_") for folder in folders if folder.startswith("drop_")]
+        return BarcaError(
+            f"No FileDrop named {self.asset.removeprefix(DROP_PREFIX)!r} has been watched yet"
+            + (f"; those that have are {', '.join(known)}. " if known else ". ")
+            + "A drop is watched once a triggerer runs, and a Dag that is scheduled on it is unpaused and parsed again."
+        )

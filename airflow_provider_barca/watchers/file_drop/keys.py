@@ -1,0 +1,25 @@
+"""A drop's history is kept by each file's path under the drop's fixed folder, so that the folder can move."""
+
+from __future__ import annotations
+
+from airflow_provider_barca.listing.patterns import Pattern
+from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.watchers.ledger import Entry
+
+
+class Keys:
+    def __init__(self, pattern: Pattern) -> None:
+        self._pattern, self._folder = pattern, open_objects(pattern.root).locate("")
+
+    def of(self, entry: Entry) -> str:
+        """The key that an entry's file has now. If only the pattern was edited, the file is where it was."""
+        file = (entry.payload or {}).get("file", {})
+        if file.get("root") != self._pattern.root and entry.subject.startswith(self._folder):
+            key = entry.subject.removeprefix(self._folder)
+            if not file or self._pattern.match(key) is not None:
+                return key
+        return file.get("key", entry.subject)
+
+
+def printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
