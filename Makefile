@@ -30,6 +30,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: install  ## ONLY="handoff s3" picks some
 	$(BIN)/python -m benchmarks $(ONLY)

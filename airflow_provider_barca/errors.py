@@ -10,7 +10,7 @@ class MissingObjectError(BarcaError):
 
 
 class StoreUnavailableError(BarcaError):
-    """A passing fault, such as a timeout or throttling, outlasted the retries. Trying later may work."""
+    """A transient error, such as a timeout or throttling, outlasted the retries. Trying later may work."""
 
 
 class StoreRefusedError(BarcaError):

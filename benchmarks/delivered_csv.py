@@ -17,8 +17,8 @@ import polars as pl
 import pyarrow.csv
 import pyarrow.json
 
-from airflow_provider_barca.formats import File, Reader
-from airflow_provider_barca.ingest import discard_spools, read_delivered
+from airflow_provider_barca.formats import File, TableType
+from airflow_provider_barca.ingest import discard_temporary_files, read_delivered
 from benchmarks import data
 from benchmarks.measure import interleaved, print_row, print_target
 
@@ -34,11 +34,11 @@ else:
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 PLAIN_CALLS = {
-    Reader.PANDAS: (pd.read_csv, partial(pd.read_json, lines=True)),
-    Reader.POLARS: (pl.read_csv, pl.read_ndjson),
-    Reader.POLARS_LAZY: (pl.scan_csv, pl.scan_ndjson),
-    Reader.ARROW: (pyarrow.csv.read_csv, pyarrow.json.read_json),
-    Reader.DUCKDB: (duckdb.read_csv, duckdb.read_json),
+    TableType.PANDAS: (pd.read_csv, partial(pd.read_json, lines=True)),
+    TableType.POLARS: (pl.read_csv, pl.read_ndjson),
+    TableType.POLARS_LAZY: (pl.scan_csv, pl.scan_ndjson),
+    TableType.ARROW: (pyarrow.csv.read_csv, pyarrow.json.read_json),
+    TableType.DUCKDB: (duckdb.read_csv, duckdb.read_json),
 }
 
 
@@ -62,7 +62,7 @@ def peak_megabytes(path, reader):
     return int(subprocess.check_output([sys.executable, "-c", LAZY_SUM, path, reader.name])) / 1024
 
 
-def ours(path, reader=Reader.PANDAS):
+def ours(path, reader=TableType.PANDAS):
     return read_delivered([File(path)], reader)
 
 
@@ -108,7 +108,7 @@ def against_each_library(folder):
             for reader, calls in PLAIN_CALLS.items():
                 reads = {"barca": partial(ours, reader=reader), "plain": calls[path is lines]}
                 actions = {name: partial(fetched, read, path) for name, read in reads.items()}
-                times = interleaved(actions, rounds=3, between=discard_spools)
+                times = interleaved(actions, rounds=3, between=discard_temporary_files)
                 cells.append(" / ".join(f"{seconds * 1000:,.0f}" for seconds in times.values()))
             print_row(f"{len(rows):,} rows, {path.name}", *cells, first=30, width=16)
 
@@ -120,7 +120,7 @@ def main(megabytes=1000):
         against_pandas(path)
         against_pandas(write_lineitem(Path(folder, "lineitem.csv"), megabytes))
         against_each_library(folder)
-        for reader in (Reader.POLARS_LAZY, Reader.DUCKDB):
+        for reader in (TableType.POLARS_LAZY, TableType.DUCKDB):
             small, large = peak_megabytes(fifth, reader), peak_megabytes(path, reader)
             measure = f"{reader.value}: {large:.0f} MB at peak, {small:.0f} MB at a fifth"
             print_target(measure, large / small, must=1.5, aim=1.2, at_most=True)

@@ -105,13 +105,13 @@ async def seen(home, count=100_000):
 
 async def burst(home):
     from airflow_provider_barca import FileDrop
-    from airflow_provider_barca.datasets.context import Run
+    from airflow_provider_barca.datasets.context import StepContext
     from airflow_provider_barca.watchers.claims import admit
 
     def claim_and_take(drop, number, payload):
         event = SimpleNamespace(asset=drop, extra={"payload": payload}, timestamp=0)
         dag_run = SimpleNamespace(dag_id="dag", run_id=f"run {number}", conf=None, consumed_asset_events=[event])
-        admit(run := Run({"dag_run": dag_run, "dag": SimpleNamespace(timetable=None)}))
+        admit(run := StepContext({"dag_run": dag_run, "dag": SimpleNamespace(timetable=None)}))
         return drop.take(run).items[0].key
 
     costs = {}

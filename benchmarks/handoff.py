@@ -19,7 +19,7 @@ from statistics import geometric_mean
 import polars as pl
 
 from airflow_provider_barca import formats
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from airflow_provider_barca.formats.source import LocalSource
 from benchmarks import data, peers
 from benchmarks.measure import interleaved, print_row, print_target
@@ -103,8 +103,8 @@ def compare_parts(folder, rounds):
     paths, total = [part.source.location for part in parts], pl.col("distance").sum()
     actions = {
         "plain": lambda: pl.scan_parquet(paths).group_by("carrier").agg(total).collect(),
-        "LazyFrame": lambda: formats.read_parts(parts, Reader.POLARS_LAZY).group_by("carrier").agg(total).collect(),
-        "relation": lambda: formats.read_parts(parts, Reader.DUCKDB).aggregate("carrier, sum(distance)").fetchall(),
+        "LazyFrame": lambda: formats.read_parts(parts, TableType.POLARS_LAZY).group_by("carrier").agg(total).collect(),
+        "relation": lambda: formats.read_parts(parts, TableType.DUCKDB).aggregate("carrier, sum(distance)").fetchall(),
     }
     times = interleaved(actions, rounds)
     for reader in ("LazyFrame", "relation"):

@@ -25,7 +25,7 @@ from urllib.parse import quote
 import httpx
 import polars as pl
 
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.watchers.ledger import Ledger
 from benchmarks import data
 from benchmarks.measure import interleaved, print_row, seconds
@@ -213,7 +213,7 @@ class Bench:
     def replaying(self, count):
         """The Dags are paused, so the runs are made and none begins."""
         ours, dag_id = self.cluster("ours"), f"replayed_{count}"
-        ledger = partial(Ledger, open_objects(f"{self.root}/store"), f"drop:files_{count}")
+        ledger = partial(Ledger, open_object_store(f"{self.root}/store"), f"drop:files_{count}")
         dag = ours.api("PATCH", f"/dags/{dag_id}", json={"is_paused": False})
         ours.api("PUT", f"/parseDagFile/{dag['file_token']}")  # Airflow starts a watcher as it parses.
         ours.wait(lambda: len(list(ledger().entries())) >= count, "the watcher", timeout=60)
@@ -274,7 +274,7 @@ def supplies(folder, count):
 
 def prepare(folder, root):
     """What the sensors wait for is there already, and has settled."""
-    objects = open_objects(root)
+    objects = open_object_store(root)
     for count in COUNTS:
         for name in [*(f"{number}.csv" for number in range(count)), "_SUCCESS"]:
             objects.put(f"files-{count}/ds=7/{name}", b"a\n1\n")

@@ -35,11 +35,11 @@ def build(root, datasets, results_each):
     import polars as pl
 
     from airflow_provider_barca.compat.stores import open_catalog, open_store
-    from airflow_provider_barca.storage.local import LocalObjects
+    from airflow_provider_barca.storage.local import LocalObjectStore
     from airflow_provider_barca.store.names import slug
     from tests.store.results import label
 
-    class Unflushed(LocalObjects):
+    class Unflushed(LocalObjectStore):
         def put(self, key, data):
             os.makedirs(os.path.dirname(path := self.locate(key)), exist_ok=True)
             with open(path, "wb", buffering=0) as file:

@@ -25,7 +25,7 @@ class Handoff:
         store = open_store()
         artifact = store.save(value, label("bench.step", attempt=str(attempt)), serializer=serializer)
         catalog, producer = open_catalog("bench.step", store), artifact.producer
-        catalog.propose(artifact)
+        catalog.stage(artifact)
         catalog.pending(beside=[artifact]), catalog.standing({})  # As a step does, to learn whether its result stands.
         coordinate = XComCoordinate(producer.dag_id, producer.run_id, producer.task_id, attempt)
         row = BarcaXComBackend.store_value(coordinate, "return_value", artifact)

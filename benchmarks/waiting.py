@@ -89,9 +89,9 @@ async def idle_cost(make_trigger, root, waits, interval, intervals):
 
 
 async def latencies(root, interval):
-    from airflow_provider_barca.storage.schemes import open_objects
+    from airflow_provider_barca.storage.schemes import open_object_store
 
-    objects, chance = open_objects(root), random.Random(0)
+    objects, chance = open_object_store(root), random.Random(0)
 
     async def one(number):
         event = asyncio.create_task(event_time(barca(f"{root}/late-{number}.csv", interval)))

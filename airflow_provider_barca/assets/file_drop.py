@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca.assets.watched import WatchedAsset, checked_name
 from airflow_provider_barca.catalog.directory import DROP_PREFIX
-from airflow_provider_barca.datasets.context import Run, check_dimension_names
+from airflow_provider_barca.datasets.context import StepContext, check_dimension_names
 from airflow_provider_barca.datasets.inputs import Input, Taken
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.ingest import check_read_options
@@ -79,7 +79,7 @@ class FileDrop(WatchedAsset, Input):
     def is_per_file(self) -> bool:
         return Pattern.parse(self.definition["path"]).is_per_file
 
-    def take(self, run: Run) -> Taken:
+    def take(self, run: StepContext) -> Taken:
         taking = Taking(self.name, self.definition, run)
         if events := [event for event in newest_of_each_subject(run) if event.asset == self.name]:
             return taking.announced(events)
@@ -90,7 +90,7 @@ class FileDrop(WatchedAsset, Input):
             raise AirflowSkipException(f"{' and '.join(sorted(started_by))} started this run, not {self.name}.")
         return taking.newest()
 
-    def dimensions_asked(self, run: Run) -> Collection[str]:
+    def dimensions_asked(self, run: StepContext) -> Collection[str]:
         return Pattern.parse(self.definition["path"]).dimensions
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from airflow.sdk import Asset
 
 from airflow_provider_barca.assets.file_drop import FileDrop
 from airflow_provider_barca.assets.watched import WatchedAsset, checked_name
-from airflow_provider_barca.datasets.context import Run, check_dimension_names
+from airflow_provider_barca.datasets.context import StepContext, check_dimension_names
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.inputs import Input
 from airflow_provider_barca.errors import BarcaError
@@ -37,7 +37,7 @@ class _Completion(WatchedAsset, Input):
     def awaited(self) -> list[str]:
         return self.definition["datasets"]
 
-    def take(self, run: Run) -> NoReturn:
+    def take(self, run: StepContext) -> NoReturn:
         drops = self.definition.get("drops", {})
         named = (f"the FileDrop {name}" if name in drops else repr(BarcaDataset(name)) for name in self.awaited)
         raise BarcaError(

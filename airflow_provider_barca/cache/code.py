@@ -17,7 +17,8 @@ from airflow_provider_barca.cache.names import Names, Scope
 from airflow_provider_barca.cache.parts import Parts
 from airflow_provider_barca.cache.values import ValueEncoder
 
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
 _CLASS_TRIVIA = re.compile(
     "__(doc|module|firstlineno|dict|weakref|classdictcell|annotat.*)__"
     "|__(slotnames|msgspec_cache|signature)__|_abc_impl"  # filled in on first use
@@ -118,7 +119,8 @@ class Fingerprint:
         return held is value and self._libraries.is_library(str(home))
 
     def _function(self, function: FunctionType, label: str) -> str:
-        scope, attributes = function.__globals__, vars(function)
+        scope = function.__globals__
+        attributes = vars(function)
         module = str(scope.get("__name__"))
         if module == "functools" and "registry" in attributes:  # singledispatch, whose closure is mostly a cache
             return self._encode(attributes["registry"], label)

@@ -39,7 +39,8 @@ class Inputs:
     """Adds arguments to a fingerprint that already has the step's code."""
 
     def __init__(self, fingerprint: Fingerprint, store: Store) -> None:
-        self._fingerprint, self._store = fingerprint, store
+        self._fingerprint = fingerprint
+        self._store = store
         self._sees_files = fingerprint.mentions("File")
         sees_references = self._sees_files or fingerprint.mentions("Artifact")
         reads_any = any(map(fingerprint.mentions, ("reference", "getattr", "vars", "asdict")))

@@ -51,7 +51,9 @@ class Instructions(NamedTuple):
 def decode(code: CodeType, constants: Sequence[object]) -> Instructions:
     """`constants` stand for `code.co_consts`."""
     variables = (*dict.fromkeys(code.co_varnames + code.co_cellvars), *code.co_freevars)
-    opcodes, arguments, names = code.co_code[::2], list(code.co_code[1::2]), code.co_names
+    opcodes = code.co_code[::2]
+    arguments = list(code.co_code[1::2])
+    names = code.co_names
     operations: list[str] = []
     operands: list[Any] = []
     number_at = [0] * (len(opcodes) + 1)

@@ -24,7 +24,9 @@ class Names:
     """Each method gives text that stands for what it found, and adds the parts that this text refers to."""
 
     def __init__(self, parts: Parts, libraries: Libraries, encode: Callable[[object, str], str]) -> None:
-        self._parts, self._libraries, self._encode = parts, libraries, encode
+        self._parts = parts
+        self._libraries = libraries
+        self._encode = encode
         self.library_paths: set[str] = set()
         self.mentioned: set[str] = set()
         """The globals and attributes that the code reads."""
@@ -71,7 +73,8 @@ class Names:
 
     def module(self, module: ModuleType, attributes: Chain = ()) -> str:
         """A module that is passed around, or given to `getattr`, counts as a whole."""
-        name, scope = module.__name__, vars(module)
+        name = module.__name__
+        scope = vars(module)
         if self._libraries.is_library(name):
             patch = scope.get(attributes[0]) if attributes else None
             if type(patch) is FunctionType and not self._libraries.is_library(str(patch.__globals__.get("__name__"))):

@@ -60,7 +60,8 @@ class TaskRecords:
     """One task's records, as one attempt of it sees them."""
 
     def __init__(self, store: Store, producer: Producer) -> None:
-        self._store, self._producer = store, producer
+        self._store = store
+        self._producer = producer
         self._folder = f"{CACHE_FOLDER}tasks/{slug(producer.dag_id)}/{slug(producer.task_id)}/"
         self._last_key = f"{self._folder}last/{producer.map_index}.json"
 

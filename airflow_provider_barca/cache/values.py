@@ -52,7 +52,8 @@ class ValueEncoder:
     def encode(self, value: object, label: str = "") -> str:
         """An object that is met again, under this label or another, is written as where it was first met."""
         if label != self._label:
-            self._label, self._count = label, 0
+            self._label = label
+            self._count = 0
         return self._encode(value)
 
     def _encode(self, value: Any) -> str:
@@ -84,7 +85,8 @@ class ValueEncoder:
 
     def _join_unordered(self, items: Any) -> str:
         texts = []
-        known, count = len(self._seen), self._count
+        known = len(self._seen)
+        count = self._count
         for item in items:
             texts.append(self._encode(item))
             self._count = count  # no member may be written in terms of one that happened to come before it

@@ -31,7 +31,7 @@ Found = tuple[Partition, Artifact]
 """A partition, and the result that stands for it."""
 
 
-class Outcomes(Protocol):
+class TaskStates(Protocol):
     """What Airflow knows and the catalog may have missed, because a worker died at the wrong moment."""
 
     def succeeded(self, producer: Producer) -> bool | None:
@@ -44,20 +44,22 @@ class Outcomes(Protocol):
 class Catalog:
     """One Dataset's part of the catalog. It has whole results, and gives only those of tasks that succeeded."""
 
-    def __init__(self, store: Store, dataset: str, outcomes: Outcomes, root: str = REAL_RESULTS) -> None:
-        self.store, self.dataset, self.outcomes = store, dataset, outcomes
+    def __init__(self, store: Store, dataset: str, task_states: TaskStates, root: str = REAL_RESULTS) -> None:
+        self.store = store
+        self.dataset = dataset
+        self.task_states = task_states
         self.objects = store.objects
         self.directory = Directory(store, root)
         self.folder = f"{root}{slug(dataset)}/"
         self.changes = Changes(self.objects, f"{self.folder}changes/")
-        self.format1 = format1.MappedResults(self.objects, self.folder, lambda each: outcomes.all_indexes_done(each))
+        self.format1 = format1.MappedResults(self.objects, self.folder, lambda each: task_states.all_indexes_done(each))
         self._index = PartitionIndex(self.objects, f"{self.folder}partitions/")
 
-    def propose(self, *results: Artifact) -> None:
+    def stage(self, *results: Artifact) -> None:
         """Note the results of a task that is still running, so that a crash just after its success cannot lose them."""
         self.objects.put_many({self._pending_key(each): encode_record(each.reference()) for each in results})
 
-    def withdraw(self, *results: Artifact) -> None:
+    def abort(self, *results: Artifact) -> None:
         self.objects.delete(map(self._pending_key, results))
 
     def commit(self, result: Artifact) -> None:
@@ -66,13 +68,14 @@ class Catalog:
         self.objects.put_many(dict.fromkeys(self._pointers_to(result), b""))
         if result.stands_for:
             self.changes.note(result)
-        self.withdraw(result)
+        self.abort(result)
         for partition in result.stands_for:
             self._trim(partition)
 
     def retract(self, result: Artifact) -> Artifact | None:
         """Make a result stop counting. If it stood, give the one that takes its place."""
-        standing, successor = self.standing(result.partition), self.next_after(result)
+        standing = self.standing(result.partition)
+        successor = self.next_after(result)
         if successor and (has_stood := standing and Entry.of(standing) == Entry.of(result)):
             # It comes anew, so that what consumers make of it outranks what they made of the other.
             self.commit(successor := replace(successor, published_at=max(now(), result.came_at + INSTANT)))
@@ -86,7 +89,8 @@ class Catalog:
 
     def next_after(self, result: Artifact) -> Artifact | None:
         """The result that would stand for the partition without this one. The index keeps too few to ask."""
-        own, hashed = {Entry.of(each) for each in result.gathered or [result]}, partition_hash(result.partition)
+        own = {Entry.of(each) for each in result.gathered or [result]}
+        hashed = partition_hash(result.partition)
         entries = self._entries(f"{self.folder}history/")
         return next(self._results(entry for entry in entries if entry.partition == hashed and entry not in own), None)
 
@@ -95,7 +99,8 @@ class Catalog:
 
     def pending(self, beside: Collection[Artifact] = ()) -> list[Artifact]:
         """Settle what crashed tasks left, and give the results of running ones: all, or the rivals of `beside`."""
-        undecided, own = [], set(map(Entry.of, beside))
+        undecided = []
+        own = set(map(Entry.of, beside))
         partitions = {entry.partition for entry in own}
         for entry in self._entries(f"{self.folder}pending/"):
             if own and (entry in own or entry.partition not in partitions):
@@ -103,11 +108,11 @@ class Catalog:
             # Its own task may settle it at any moment, and a reader may lack the right to write.
             with suppress(MissingObjectError, StoreRefusedError):
                 (result,) = self._read([f"{self.folder}pending/{entry.name}"])
-                verdict = self.has(entry) or self.outcomes.succeeded(result.producer)
+                verdict = self.has(entry) or self.task_states.succeeded(result.producer)
                 if verdict is None:
                     undecided.append(result)
                 else:
-                    (self.commit if verdict else self.withdraw)(result)
+                    (self.commit if verdict else self.abort)(result)
         return undecided
 
     def has(self, entry: Entry) -> bool:
@@ -225,7 +230,8 @@ class Catalog:
     def _read_ahead(self, listed: Iterator[list[Entry]], count: int) -> Iterator[Artifact]:
         """Records are fetched early but parsed in turn, so a damaged one fails only a caller that gets that far."""
         while batch := list(islice(listed, count := min(count, _MOST_READ_AHEAD))):
-            keys, fetched = [self._history_key(entry) for entries in batch for entry in entries], None
+            keys = [self._history_key(entry) for entries in batch for entry in entries]
+            fetched = None
             with suppress(MissingObjectError):  # `gc` took one since the listing. Each result then reads its own.
                 fetched = dict(zip(keys, self.objects.get_many(keys), strict=True))
             yield from filter(None, (self.result_of(entries, fetched) for entries in batch))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from airflow_provider_barca.catalog.entries import Entry, countdown, entries_of
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.store.rank import Moment
@@ -27,8 +27,9 @@ class Change:
 
 
 class Changes:
-    def __init__(self, objects: Objects, folder: str) -> None:
-        self._objects, self._folder = objects, folder
+    def __init__(self, objects: ObjectStore, folder: str) -> None:
+        self._objects = objects
+        self._folder = folder
 
     def note(self, artifact: Artifact) -> None:
         entry = Entry.of(artifact)

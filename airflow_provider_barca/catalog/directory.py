@@ -19,7 +19,8 @@ class Directory:
     """The Datasets under one root of the catalog."""
 
     def __init__(self, store: Store, root: str) -> None:
-        self._store, self._root = store, root
+        self._store = store
+        self._root = root
 
     def names(self) -> list[str]:
         return [name for name in self._names_of(self._folders()) if not name.startswith(DROP_PREFIX)]

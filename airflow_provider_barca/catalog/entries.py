@@ -13,7 +13,9 @@ from airflow_provider_barca.store.partitions import Value, partition_id, sort_ke
 
 _NAME = re.compile(r"([0-9a-f]{15})-([0-9a-f]{15})-([0-9a-f]{16})-([0-9a-f]{16})-(-1|[0-9]{1,9})")
 _END_OF_TIME = dt.datetime.max.replace(tzinfo=dt.UTC)
-_VALUE_BYTES, _LEVEL_DIGITS, _LEVELS = 64, 6, 6
+_VALUE_BYTES = 64
+_LEVEL_DIGITS = 6
+_LEVELS = 6
 
 
 class Entry(NamedTuple):
@@ -29,7 +31,8 @@ class Entry(NamedTuple):
     @classmethod
     def of(cls, result: Artifact) -> Entry:
         assert result.rank
-        times, partition = (countdown(result.rank.position), countdown(result.rank.read_at)), result.partition
+        times = (countdown(result.rank.position), countdown(result.rank.read_at))
+        partition = result.partition
         if result.format1:
             return cls(*times, task_run_hash(result.producer), partition_hash(partition), result.producer.map_index)
         # As long as a hash, so that a release which knows only format 1 reads the record, and says to upgrade.

@@ -15,7 +15,7 @@ from itertools import groupby
 
 from airflow_provider_barca.catalog.entries import Entry, entries_of, partition_hash, task_run_hash
 from airflow_provider_barca.errors import BarcaError, StoreRefusedError
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.artifact import Artifact, Producer, as_whole
 from airflow_provider_barca.store.partitions import Partition, partition_id
 
@@ -37,12 +37,15 @@ def entries_by_result(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 class MappedResults:
     """The marks beside one Dataset's entries that say whether a result has all its parts."""
 
-    def __init__(self, objects: Objects, folder: str, all_indexes_done: Callable[[Producer], bool]) -> None:
-        self._objects, self._folder, self._all_indexes_done = objects, folder, all_indexes_done
+    def __init__(self, objects: ObjectStore, folder: str, all_indexes_done: Callable[[Producer], bool]) -> None:
+        self._objects = objects
+        self._folder = folder
+        self._all_indexes_done = all_indexes_done
 
     def whole(self, parts: list[Artifact]) -> Artifact | None:
         """The result that these parts make, newest first. None if some never came, or once `gc` has begun on them."""
-        latest, count = parts[0], parts[0].producer.map_count
+        latest = parts[0]
+        count = parts[0].producer.map_count
         if latest.parts == 1:
             return latest
         # A cleared task may have expanded to fewer indexes than before.
@@ -103,7 +106,8 @@ def check_usable(found: Sequence[tuple[Partition, Artifact]]) -> None:
 
 
 def merged_error(merged: Artifact, problem: str) -> BarcaError:
-    run, covers = merged.producer, merged.covers
+    run = merged.producer
+    covers = merged.covers
     dimension = next(name for name in merged.dimensions if name not in merged.partition)
     which = ", ".join(map(partition_id, covers))
     if len(covers) > _NAMED:

@@ -45,7 +45,8 @@ class Version:
         return bool(self.parts) and all(part.cached_from for part in self.parts)
 
     def as_json(self) -> dict[str, Any]:
-        first, producer = self.first, self.first.producer
+        first = self.first
+        producer = self.first.producer
         return {
             "dataset": first.dataset,
             "partition": first.partition,
@@ -74,7 +75,8 @@ def schema_changes(before: Schema | None, after: Schema | None) -> tuple[str, ..
         return ()
     if before is None or after is None:
         return ("now a table" if before is None else "no longer a table",)
-    old, new = dict(before), dict(after)
+    old = dict(before)
+    new = dict(after)
     return (
         *(f"added {name} ({kind})" for name, kind in new.items() if name not in old),
         *(f"removed {name}" for name in old if name not in new),

@@ -8,7 +8,7 @@ from itertools import groupby, product, takewhile
 from typing import NamedTuple
 
 from airflow_provider_barca.catalog.entries import Entry, entries_of, partition_hash, value_path
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.partitions import Selector, Value
 
 _MOST_LISTINGS = 1000
@@ -25,8 +25,9 @@ class Listed(NamedTuple):
 
 
 class PartitionIndex:
-    def __init__(self, objects: Objects, folder: str) -> None:
-        self._objects, self._folder = objects, folder
+    def __init__(self, objects: ObjectStore, folder: str) -> None:
+        self._objects = objects
+        self._folder = folder
 
     def folders_of(self, partition: Mapping[str, Value]) -> list[str]:
         """A partition is indexed under each of its dimensions, so that any one of them finds it directly."""
@@ -57,7 +58,8 @@ class PartitionIndex:
             paths = {index + value_path(value) for value in among[dimension]}
             if len(paths) <= _MOST_LISTINGS:
                 return self._under(f"{path}/" for path in paths)
-            least, greatest = max(paths), min(paths)
+            least = max(paths)
+            greatest = min(paths)
         elif dimension in selector.between:
             least, greatest = (index + value_path(value) for value in selector.between[dimension])
         else:

@@ -69,7 +69,8 @@ def _backend() -> str:
 
 def _store() -> str:
     """Does all that tasks do with the store, which also proves the credentials."""
-    objects, key = open_store().objects, PROBES_FOLDER + os.urandom(8).hex()
+    objects = open_store().objects
+    key = PROBES_FOLDER + os.urandom(8).hex()
     objects.create(key, b"first")
     try:
         is_exclusive = not objects.create(key, b"second") and objects.get(key) == b"first"
@@ -103,7 +104,8 @@ def _triggerer(session: Session) -> str:
 
 def _watchers(session: Session) -> str:
     """Airflow keeps one watcher for each Asset: that of the Dag file which it parsed last."""
-    conflicts, count = [], 0
+    conflicts = []
+    count = 0
     for asset, dags_by_definition in sorted(_definitions(session).items()):
         count += any(dags_by_definition)
         if len(dags_by_definition) > 1:

@@ -9,7 +9,7 @@ from typing import Any
 from airflow_provider_barca.cli.console import command, wants_json
 from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.store.preview import printable
-from airflow_provider_barca.watchers.file_drop.history import Fate, History, Sighting
+from airflow_provider_barca.watchers.file_drop.history import Fate, FileHistoryEntry, History
 
 
 @command
@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
         print(f"\nTo run what was missed now: airflow barca replay {history.asset} --missed")
 
 
-def _describe(sighting: Sighting, fates: dict[str, Fate]) -> dict[str, Any]:
+def _describe(sighting: FileHistoryEntry, fates: dict[str, Fate]) -> dict[str, Any]:
     entry = sighting.entry
     return {
         "path": sighting.path,

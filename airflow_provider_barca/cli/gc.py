@@ -11,7 +11,7 @@ from airflow_provider_barca.cli.console import command, confirm, print_table, pr
 from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.gc.plan import Plan, Planner
+from airflow_provider_barca.gc.plan import GcPlanner, Plan
 from airflow_provider_barca.gc.sweep import sweep
 from airflow_provider_barca.store.preview import size_text
 from airflow_provider_barca.store.store import Store
@@ -21,13 +21,14 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 @command
 def run(args: Namespace) -> None:
-    store, cutoff = open_store(), max(time.time() - _seconds(args.older_than), 0)
+    store = open_store()
+    cutoff = max(time.time() - _seconds(args.older_than), 0)
     asks = not (args.dry_run or args.yes)
     if asks:
         require_terminal("gc asks before it removes anything")
 
     def make_plan(within: Plan | None = None) -> Plan:
-        return Planner(store, cutoff, progress, is_sole_deployment=args.sole_deployment).plan(within)
+        return GcPlanner(store, cutoff, progress, is_sole_deployment=args.sole_deployment).plan(within)
 
     plan = make_plan()
     if asks and any(_kinds(plan).values()):

@@ -26,7 +26,8 @@ class Backlog(NamedTuple):
     events: int
 
     def __str__(self) -> str:
-        dag_id, asset = self.consumer.dag_id, self.consumer.asset
+        dag_id = self.consumer.dag_id
+        asset = self.consumer.asset
         what = f"{self.events:,} event{'s' * (self.events != 1)} of {asset}"
         replay = f"airflow barca replay {shlex.quote(asset)} --missed --dag {dag_id}"
         if not self.consumer.is_paused:

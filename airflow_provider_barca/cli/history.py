@@ -15,7 +15,8 @@ from airflow_provider_barca.store.preview import size_text
 
 @command
 def run(args: Namespace) -> None:
-    store, selector = open_store(), Selector.of(parse_partition(args.partition))
+    store = open_store()
+    selector = Selector.of(parse_partition(args.partition))
     dataset = open_directory(store).full_name(args.name)
     results = (
         result

@@ -13,7 +13,7 @@ from airflow.utils.platform import getuser
 from airflow.utils.types import DagRunTriggeredByType
 
 from airflow_provider_barca.cli.console import command, parse_partition, print_table, progress, wants_json
-from airflow_provider_barca.cli.replayable import Planner, Replay
+from airflow_provider_barca.cli.replayable import Replay, ReplayPlanner
 from airflow_provider_barca.cli.values import to_json
 from airflow_provider_barca.compat.database.consumers import database
 from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
@@ -28,7 +28,9 @@ def run(args: Namespace) -> None:
     # For steps that take no input: the runs are dated before the plan, so that what comes meanwhile wins.
     began = dt.datetime.now(dt.UTC)
     with database() as session:
-        replays = Planner(session, parse_selector(args.partition), args.path, args.missed, args.dag).plan(args.name)
+        replays = ReplayPlanner(session, parse_selector(args.partition), args.path, args.missed, args.dag).plan(
+            args.name
+        )
         paused = DagModel.get_paused_dag_ids(list({replay.dag_id for replay in replays}), session=session)
     if not (replays or args.missed):
         raise BarcaError(f"Nothing of {args.name} matches. See what there is with `airflow barca files` or `history`.")
@@ -50,7 +52,8 @@ def run(args: Namespace) -> None:
 
 def parse_selector(terms: list[str]) -> Selector:
     """`--partition` arguments, where a value may be a range, `first..last`."""
-    among, between = {}, {}
+    among = {}
+    between = {}
     for name, values in parse_partition(terms).items():
         if not any(".." in value for value in values):
             among[name] = values

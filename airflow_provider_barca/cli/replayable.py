@@ -14,21 +14,21 @@ from airflow.models.trigger import Trigger
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from airflow_provider_barca.catalog import entries as catalog_entries
 from airflow_provider_barca.catalog.directory import DROP_PREFIX
+from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.cli.files import matches_glob
 from airflow_provider_barca.compat.database.consumers import given_to, scheduled_on
 from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
 from airflow_provider_barca.datasets.events import event_artifact, event_extra
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Selector, partition_id, partition_order
 from airflow_provider_barca.store.preview import printable
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
-from airflow_provider_barca.watchers.file_drop.history import History, Sighting
-from airflow_provider_barca.watchers.ledger import Entry, Ledger, event_id
+from airflow_provider_barca.watchers.file_drop.history import FileHistoryEntry, History
+from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry, event_id
 
 _REQUESTS_AT_ONCE = 16
 
@@ -42,7 +42,7 @@ class Replay(NamedTuple):
 
 
 @dataclass
-class Planner:
+class ReplayPlanner:
     """:ivar missed: keep only what a Dag was never given, by Airflow or by an earlier replay."""
 
     session: Session
@@ -83,10 +83,7 @@ class Planner:
         """By content, since a result that `emit="changed"` kept quiet about was not missed."""
         store = results[0].store
         given = [artifact for extra in self._given(dag_id, dataset) if (artifact := event_artifact(extra, store))]
-        last = {
-            partition_id(each.partition): each.content_digest
-            for each in sorted(given, key=catalog_entries.Entry.of, reverse=True)
-        }
+        last = {partition_id(each.partition): each.content_digest for each in sorted(given, key=Entry.of, reverse=True)}
         in_parts = {each.key for each in given if each.parts > 1}  # Format 1 had an event for each part.
         return [
             result
@@ -108,7 +105,7 @@ class Planner:
                 wanted = [each for each in history.missed_by(dag_id, versions) if each.entry.id not in replayed]
             yield from (Replay(dag_id, version.path, [version.event]) for version in _still_there(wanted))
 
-    def _wholes(self, asset: str, entries: list[Entry]) -> Iterator[Replay]:
+    def _wholes(self, asset: str, entries: list[LedgerEntry]) -> Iterator[Replay]:
         for dag_id in self._chosen_dags(asset):
             given = set(map(event_id, self._given(dag_id, asset))) if self.missed else set()
             for entry in entries:
@@ -144,19 +141,21 @@ class Planner:
         return [event["extra"] for event in events if event["asset"] == asset]
 
 
-def _whole_values(asset: str) -> list[Entry]:
+def _whole_values(asset: str) -> list[LedgerEntry]:
     newest = {entry.subject: entry for entry in Ledger(open_store().objects, asset).entries() if entry.state}
     return sorted(newest.values(), key=lambda entry: partition_order(_partition(entry)))
 
 
-def _partition(entry: Entry) -> dict[str, Any]:
+def _partition(entry: LedgerEntry) -> dict[str, Any]:
     return (entry.payload or {})["partition"]
 
 
-def _still_there(versions: list[Sighting]) -> Iterator[Sighting]:
+def _still_there(versions: list[FileHistoryEntry]) -> Iterator[FileHistoryEntry]:
     files = (version.entry.event["file"] for version in versions)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        found = list(pool.map(lambda file: file.get("copy") or open_objects(file["root"]).stat(file["key"]), files))
+        found = list(
+            pool.map(lambda file: file.get("copy") or open_object_store(file["root"]).stat(file["key"]), files)
+        )
     for version, info in zip(versions, found, strict=True):
         if info:
             yield version

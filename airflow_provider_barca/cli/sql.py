@@ -15,13 +15,14 @@ from airflow_provider_barca.cli.console import command, print_table, wants_json
 from airflow_provider_barca.cli.values import print_rows, rows_in
 from airflow_provider_barca.datasets.lookup import find_results
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import Reader, duckdb_connection
+from airflow_provider_barca.formats import TableType, duckdb_connection
 from airflow_provider_barca.formats.duckdb_session import quote_name
 from airflow_provider_barca.store.artifact import parts_of
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.preview import cell_text
 
-_SHOWN_ROWS, _CELL_WIDTH = 100, 60
+_SHOWN_ROWS = 100
+_CELL_WIDTH = 60
 _PART = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'
 _DOTTED_NAME = re.compile(_PART + rb"(?:\s*\.\s*" + _PART + rb")*")
 _DESCRIBING = rb"\b(?i:describe|desc|show|summarize|table)\s+"
@@ -67,7 +68,8 @@ def _table_positions(query: str, connection: duckdb.DuckDBPyConnection) -> set[i
         raise BarcaError(f"The query has a {parsed['error_message']}. Put a name with odd characters in double quotes.")
     if parsed["error"] or len(parsed["statements"]) != 1:
         raise BarcaError("sql runs one query: a SELECT, DESCRIBE, SUMMARIZE, or a PIVOT that lists its values with IN.")
-    positions, text = set(), query.encode()
+    positions = set()
+    text = query.encode()
     for table in _tables_in(parsed, frozenset()):
         if table["query_location"] < len(text):
             positions.add(table["query_location"])
@@ -102,7 +104,7 @@ def _create_view(name: str, schema: str, alias: str, connection: duckdb.DuckDBPy
         raise BarcaError(f"{name} is empty, because its step mapped over nothing. So it has no columns to query.")
     if odd := next((artifact for artifact in artifacts if not artifact.table_type), None):
         raise BarcaError(f"{odd.dataset} is not a table but {odd.format}. Read it with `airflow barca get`.")
-    connection.register(f"{schema}_scan", artifacts[0].store.load_table(artifacts, Reader.DUCKDB))
+    connection.register(f"{schema}_scan", artifacts[0].store.load_table(artifacts, TableType.DUCKDB))
     view = f"{schema}.{quote_name(alias)}"
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE OR REPLACE VIEW {view} AS FROM {schema}_scan")
     return view

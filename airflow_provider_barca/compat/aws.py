@@ -64,7 +64,7 @@ def _find_connection(conn_id: str | None) -> Any:
         if conn_id is None:
             return None
     # The Amazon provider would go on with the host's own credentials, which may be another account's.
-    # The name is safe to show: `open_objects` refuses a URL with `key:secret@`.
+    # The name is safe to show: `open_object_store` refuses a URL with `key:secret@`.
     raise StoreRefusedError(
         f"There is no Airflow connection {conn_id!r}. Add it with `airflow connections add {conn_id} --conn-type aws`, "
         "or correct the name before the @ in the S3 URL (for the store, that is `[barca] store`)."
@@ -84,7 +84,8 @@ def _stored_connection(conn_id: str) -> Any:
 
 
 def _identity(settings: AwsConnectionWrapper, origin: str) -> tuple[str | None, Callable[[], Credentials]]:
-    key, secret = settings.aws_access_key_id, settings.aws_secret_access_key
+    key = settings.aws_access_key_id
+    secret = settings.aws_secret_access_key
     needs_session = settings.role_arn or conf.get("aws", "session_factory", fallback=None)
     if key and secret and settings.region_name and not needs_session:
         # The connection says it all, which spares each task the import of boto3.

@@ -116,7 +116,8 @@ def set_events(operator: Any, context: Any, asset: Any, extras: list[dict[str, A
     class AnotherKey(AssetUniqueKey):
         """Airflow's server takes any number of events for an Asset, but a task keeps them in a dict by Asset."""
 
-        __eq__, __hash__ = object.__eq__, object.__hash__
+        __eq__ = object.__eq__
+        __hash__ = object.__hash__
 
     operator.outlets = [outlet for outlet in operator.outlets if outlet != asset] + [asset] * bool(extras)
     first = (events := context["outlet_events"])[asset]

@@ -16,11 +16,11 @@ from airflow_provider_barca.errors import BarcaError
 T = TypeVar("T")
 
 PAUSES = (1, 2, 4)
-"""Seconds between the tries of a request that met a passing fault."""
+"""Seconds between the tries of a request that met a transient error."""
 _TIMEOUT = 30
 
 
-class _PassingFault(BarcaError):
+class _TransientError(BarcaError):
     pass
 
 
@@ -82,11 +82,11 @@ class RestApi:
         try:
             response = client.request(method, path, **request)
         except httpx.TransportError as error:
-            raise _PassingFault(f"{self.url} did not answer ({error}). Check that address") from None
+            raise _TransientError(f"{self.url} did not answer ({error}). Check that address") from None
         # The reply's body is left out, because a refusal may quote the request.
         answer = f"{method} {self.url}{path} gave {response.status_code} {response.reason_phrase}"
         if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-            raise _PassingFault(f"{answer}. See the API server's log")
+            raise _TransientError(f"{answer}. See the API server's log")
         if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise BarcaError(f"{answer}. Check the token or login, and that its user may create asset events")
         try:
@@ -100,6 +100,6 @@ def _patiently(request: Callable[[bool], T]) -> T:
     for tried, pause in enumerate(PAUSES):
         try:
             return request(tried > 0)
-        except _PassingFault:
+        except _TransientError:
             time.sleep(pause)
     return request(True)

@@ -7,9 +7,9 @@ from typing import Any
 from airflow_provider_barca import settings
 from airflow_provider_barca.catalog.catalog import REAL_RESULTS, TESTED_RESULTS, Catalog
 from airflow_provider_barca.catalog.directory import Directory
-from airflow_provider_barca.compat.task_states import AirflowOutcomes
+from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.compat.xcom_rows import decode_row
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.preview import as_html
 from airflow_provider_barca.store.reading import load_as
@@ -18,14 +18,14 @@ from airflow_provider_barca.store.store import Store
 
 def open_store(url: str | None = None) -> Store:
     """The store at `url`, by default the configured one. Opening it does no I/O."""
-    objects = open_objects(url or settings.store_url())
+    objects = open_object_store(url or settings.store_url())
     return Store(
         objects, pickle_refusal=settings.pickle_refusal, decode_row=_references_in, read_as=load_as, as_html=as_html
     )
 
 
 def open_catalog(dataset: str, store: Store | None = None, *, tested: bool = False) -> Catalog:
-    return Catalog(store or open_store(), dataset, AirflowOutcomes(), TESTED_RESULTS if tested else REAL_RESULTS)
+    return Catalog(store or open_store(), dataset, AirflowTaskStates(), TESTED_RESULTS if tested else REAL_RESULTS)
 
 
 def open_directory(store: Store | None = None, *, tested: bool = False) -> Directory:

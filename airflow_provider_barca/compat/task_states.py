@@ -14,7 +14,7 @@ _DONE_WELL = ["success", "skipped"]
 _FINISHED = [*_DONE_WELL, "failed", "upstream_failed", "removed"]
 
 
-class AirflowOutcomes:
+class AirflowTaskStates:
     """Asks the supervisor where there is one, else the metadata database. Where neither answers, nothing counts yet."""
 
     def succeeded(self, producer: Producer) -> bool | None:
@@ -40,7 +40,8 @@ def _succeeded_by_supervisor(producer: Producer) -> bool | None:
         return None
     if not _count(producer, ["success"], index):
         return False
-    task, in_trigger = (producer.dag_id, producer.run_id, producer.task_id), is_airflow_service()
+    task = (producer.dag_id, producer.run_id, producer.task_id)
+    in_trigger = is_airflow_service()
     rows = stored_row(*task, index) if in_trigger else stored_rows(*task)
     if producer.attempt in str(rows) or not producer.pushes_xcom:
         return True

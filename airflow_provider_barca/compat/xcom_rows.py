@@ -116,7 +116,8 @@ def decode_row(row: Any, open_store: OpenStore) -> Any:
     tag = _tag_of(row)
     if tag is None:
         return _from_common_io(row) if _may_be_common_io(row) else deserialize(row)
-    record, where = row[tag], "An XCom row"
+    record = row[tag]
+    where = "An XCom row"
     if tag == ARTIFACT:
         artifact = Artifact.parse(record, open_store(), where)
         return artifact.store.unpack(artifact) if artifact.holds_row and not artifact.dataset else artifact

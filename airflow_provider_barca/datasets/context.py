@@ -1,4 +1,4 @@
-"""`Run`: what a task knows of its Dag run."""
+"""`StepContext`: what a task knows of its Dag run."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class StartingEvent(NamedTuple):
         return (self.extra.get("partition") or {}) if any(key.startswith("_barca_") for key in self.extra) else {}
 
 
-class Run:
+class StepContext:
     def __init__(self, context: Mapping[str, Any]) -> None:
         self.context = context
         self.dag_run = context["dag_run"]
@@ -91,7 +91,8 @@ class Run:
 
     @cached_property
     def partition(self) -> Partition:
-        given, key = self.conf.get("partition"), self.dag_run.partition_key
+        given = self.conf.get("partition")
+        key = self.dag_run.partition_key
         partition = (
             agreed(event.partition for event in self.events)
             or (given if isinstance(given, Mapping) else None)  # A Dag may have a param of that name.
@@ -168,9 +169,10 @@ class Run:
         self.events = events
         vars(self).pop("partition", None)
 
-    def split(self, partitions: list[Partition]) -> list[Run]:
+    def split(self, partitions: list[Partition]) -> list[StepContext]:
         """Give the run as it would be if only the events for each of these partitions had started it."""
-        events, runs = ByPartition((event.partition, event) for event in self.events), []
+        events = ByPartition((event.partition, event) for event in self.events)
+        runs = []
         for partition in partitions:
             runs.append(run := copy.copy(self))
             run.pins = self.pins

@@ -10,7 +10,7 @@ from airflow.sdk import Asset
 
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets import yields
-from airflow_provider_barca.datasets.context import Run, retyped
+from airflow_provider_barca.datasets.context import StepContext, retyped
 from airflow_provider_barca.datasets.inputs import Input, Taken
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition, Selector, check_dimensions, make_value
@@ -64,10 +64,10 @@ class BarcaDataset(Asset, _Selectable):
         """The newest result of every partition."""
         return Selection(self)
 
-    def take(self, run: Run) -> Taken:
+    def take(self, run: StepContext) -> Taken:
         return yields.for_run(self.name, run)
 
-    def dimensions_asked(self, run: Run) -> Collection[str]:
+    def dimensions_asked(self, run: StepContext) -> Collection[str]:
         # One that has no result yet may be about to get its first from this run.
         return newest.dimensions if (newest := open_catalog(self.name, run.store).newest()) else run.varied
 
@@ -97,17 +97,17 @@ class Selection(_Selectable):
     def templates(self) -> Any:
         return [self.values, self.ranges]
 
-    def rendered(self, render: Callable[[Any], Any], run: Run) -> Selection:
+    def rendered(self, render: Callable[[Any], Any], run: StepContext) -> Selection:
         values = {
             name: value if value == self.values[name] else retyped(value, name, run.partition)
             for name, value in render(self.values).items()
         }
         return replace(self, values=values, ranges=render(self.ranges))
 
-    def take(self, run: Run) -> Taken:
+    def take(self, run: StepContext) -> Taken:
         # Not what happened to match: a result's dimensions must not depend on how many partitions there are yet.
         partition = {name: values[0] for name, values in self.selector.among.items() if len(values) == 1}
         return replace(yields.selected(self.dataset.name, self.selector, run), partition=partition)
 
-    def test_partition(self, run: Run) -> Partition:
+    def test_partition(self, run: StepContext) -> Partition:
         return yields.newest_tested_or_real(self.dataset.name, run).partition if "{{" in repr(self) else {}

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.store.artifact import Artifact, parts_of
 from airflow_provider_barca.store.batch import Batch
-from airflow_provider_barca.store.lineage import Source
+from airflow_provider_barca.store.lineage import StartingInput
 from airflow_provider_barca.store.partitions import Partition, agreed
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Taken:
     selection: str = ""
     """How the results were chosen, unless they started the run."""
     read_at: dt.datetime | None = None
-    sources: list[Source] = field(default_factory=list)
+    sources: list[StartingInput] = field(default_factory=list)
     is_outdated: bool = False
     """Whether it started the run, and may have been replaced since."""
 
@@ -53,18 +53,18 @@ class Input:
         """Those of its values that may hold templates."""
         return None
 
-    def take(self, run: Run) -> Taken:
+    def take(self, run: StepContext) -> Taken:
         raise NotImplementedError
 
-    def dimensions_asked(self, run: Run) -> Collection[str]:
+    def dimensions_asked(self, run: StepContext) -> Collection[str]:
         """The dimensions of the run's partition by which it chooses what to give, if it did not start the run."""
         return ()
 
-    def rendered(self, render: Callable[[Any], Any], run: Run) -> Input:
+    def rendered(self, render: Callable[[Any], Any], run: StepContext) -> Input:
         """This input with its templates filled in."""
         return self
 
-    def test_partition(self, run: Run) -> Partition:
+    def test_partition(self, run: StepContext) -> Partition:
         """The partition that this gives to a run of `airflow tasks test`."""
         return self.take(run).partition
 

@@ -60,7 +60,8 @@ def find_results(
     check_type(Mapping | None, A_PARTITION, partition=partition)
     check_type(str | None, "a run's id", run_id=run_id)
     check_type(str | os.PathLike | None, "a folder or an S3 URL", store=store)
-    opened, selector = open_store(os.fspath(store) if store else None), Selector.of(partition or {})
+    opened = open_store(os.fspath(store) if store else None)
+    selector = Selector.of(partition or {})
     catalog = open_catalog(open_directory(opened, tested=tested).full_name(name), opened, tested=tested)
     if run_id is None:
         return catalog.select(selector)

@@ -20,7 +20,7 @@ from airflow_provider_barca.store.reading import is_none
 from airflow_provider_barca.store.store import Store
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import Run
+    from airflow_provider_barca.datasets.context import StepContext
 
 PARTS_KEY = "barca_parts"
 """The XCom in which a map index lists its artifacts, if its return value does not."""
@@ -39,7 +39,7 @@ def options_of(task: Any) -> Any:
     return task.partial_kwargs.get("step_options") if task.is_mapped else getattr(task, "step_options", None)
 
 
-def made_upstream(catalog: Catalog, run: Run) -> list[Artifact]:
+def made_upstream(catalog: Catalog, run: StepContext) -> list[Artifact]:
     """The results that steps before this one have made of the Dataset in this run."""
     steps = [
         step
@@ -58,7 +58,7 @@ def made_upstream(catalog: Catalog, run: Run) -> list[Artifact]:
     return list({partition_id(result.partition): result for result in made}.values())
 
 
-def made_by_indexes(step: Any, states: dict[int, str | None], run: Run) -> list[Artifact]:
+def made_by_indexes(step: Any, states: dict[int, str | None], run: StepContext) -> list[Artifact]:
     """The artifacts of each map index that succeeded, in their order."""
     by_index: dict[int, list[Artifact]] = {}
     for key in ("return_value", PARTS_KEY):
@@ -90,7 +90,8 @@ def whole_groups(artifacts: Iterable[Artifact], states: dict[int, str | None]) -
 
 def label_of_all(parts: Sequence[Label], producer: Producer, store: Store) -> Label:
     """The label of the result that these parts make. It was read when the first of them was."""
-    ranks, lineages = [part.rank for part in parts if part.rank], list(map(store.load_lineage, parts))
+    ranks = [part.rank for part in parts if part.rank]
+    lineages = list(map(store.load_lineage, parts))
     arrival = Arrival.of_all(rank.arrival for rank in ranks)
     position = arrival.position if arrival else min(rank.position for rank in ranks)
     return replace(
@@ -107,7 +108,7 @@ def by_result(artifacts: Iterable[Artifact]) -> list[list[Artifact]]:
     return list(groups.values())
 
 
-def check_against_other_parts(label: Label, run: Run) -> None:
+def check_against_other_parts(label: Label, run: StepContext) -> None:
     """For an index that is cleared: fail before its work if it has read other data than the parts that were left."""
     ours = label.producer
     if label.parts > 1 and ours.clears:

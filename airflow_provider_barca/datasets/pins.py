@@ -44,7 +44,8 @@ class _DatasetPins:
 
 class Pins:
     def __init__(self, store: Store, dag_run: Any) -> None:
-        self._store, self._objects = store, store.objects
+        self._store = store
+        self._objects = store.objects
         self.folder = f"{PINS_FOLDER}{slug(dag_run.dag_id)}/{slug(dag_run.run_id)}/"
         # A run that was deleted and made again has its old id, but a new start and no clears.
         self._since = f"{countdown(dag_run.start_date or dag_run.run_after)}-{dag_run.clear_number or 0}"
@@ -76,7 +77,8 @@ class Pins:
 
     def note_start(self, ti: Any) -> dt.datetime:
         """Note that a task is starting, and give the start of its first try."""
-        key, is_retry = self._start_key(ti.task_id, ti.map_index), ti.try_number > ti.max_tries - ti.task.retries + 1
+        key = self._start_key(ti.task_id, ti.map_index)
+        is_retry = ti.try_number > ti.max_tries - ti.task.retries + 1
         if not (is_retry and (start := self._start(key)) and start.max_tries == ti.max_tries):
             self._objects.put(key, encode_record(start := _Start(now(), ti.max_tries)))
         return start.at

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Taken
 from airflow_provider_barca.datasets.own_results import by_result, check_same_versions
 from airflow_provider_barca.datasets.schedule import data_time, last_tick, runs_at_most_daily
@@ -19,7 +19,7 @@ from airflow_provider_barca.store.rank import Arrival, Rank, now
 
 
 class Provenance:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: StepContext) -> None:
         self._run = run
         self._inherited: list[Lineage] = []
         self._own = Lineage()
@@ -75,7 +75,8 @@ class Provenance:
         )
 
     def rank(self, partition: Partition) -> Rank:
-        run, dag = self._run, self._run.context["dag"]
+        run = self._run
+        dag = self._run.context["dag"]
         if run.is_test:  # Among tests, the last one stands, whatever date it was given.
             return Rank(now(), now(), "trigger")
         read_at = min(self._read_times or [run.started_at])
@@ -95,7 +96,8 @@ class Provenance:
 def _record_of(item: Any) -> InputRecord:
     if not isinstance(item, Artifact):
         return InputRecord(None, item.partition, item.version, path=item.path)
-    run_id, path = item.producer.run_id, item.details.get("origin")
+    run_id = item.producer.run_id
+    path = item.details.get("origin")
     return InputRecord(item.dataset, item.partition, item.content_digest, run_id, item.stored_at, path)
 
 

@@ -12,7 +12,7 @@ from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.catalog.entries import outranks
 from airflow_provider_barca.compat.internals import is_success_recorded, set_events
 from airflow_provider_barca.compat.stores import open_catalog
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
 from airflow_provider_barca.datasets.schedule import data_time
@@ -28,40 +28,42 @@ ENDINGS = ("on_success_callback", "on_failure_callback", "on_retry_callback", "o
 
 
 class Publication:
-    """They are proposed while the task runs, and entered once Airflow has recorded its success with their events."""
+    """They are staged while the task runs, and entered once Airflow has recorded its success with their events."""
 
-    def __init__(self, operator: Any, run: Run, emit: str) -> None:
-        self._operator, self._run, self._emit = operator, run, emit
-        self._proposed: list[Artifact] = []
+    def __init__(self, operator: Any, run: StepContext, emit: str) -> None:
+        self._operator = operator
+        self._run = run
+        self._emit = emit
+        self._staged: list[Artifact] = []
         self._standing: list[Artifact | None] = []
         for ending in ENDINGS:
-            settle = self._commit if ending == "on_success_callback" else self._withdraw
+            settle = self._commit if ending == "on_success_callback" else self._abort
             setattr(operator, ending, [settle, *getattr(operator, ending)])
 
-    def propose(self, results: Sequence[Artifact]) -> list[Artifact]:
-        """Give the results as the catalog has them. Of two tasks that propose at once, at least one sees the other."""
-        first = len(self._proposed)
-        self._proposed += [replace(self._run.store.compact(result), published_at=now()) for result in results]
+    def stage(self, results: Sequence[Artifact]) -> list[Artifact]:
+        """Give the results as the catalog has them. Of two tasks that stage at once, at least one sees the other."""
+        first = len(self._staged)
+        self._staged += [replace(self._run.store.compact(result), published_at=now()) for result in results]
         self._standing += [None] * len(results)
         by_dataset = defaultdict(list)
-        for place in range(first, len(self._proposed)):
-            by_dataset[self._proposed[place].dataset].append(place)
+        for place in range(first, len(self._staged)):
+            by_dataset[self._staged[place].dataset].append(place)
         for places in by_dataset.values():
-            own = [self._proposed[place] for place in places]
-            (catalog := self._catalog(own[0])).propose(*own)
+            own = [self._staged[place] for place in places]
+            (catalog := self._catalog(own[0])).stage(*own)
             running = defaultdict(list)
             for rival in [*catalog.pending(beside=own), *own]:
                 running[partition_id(rival.partition)].append(rival)
             for place, result in zip(places, own, strict=True):
                 rivals = [rival for rival in running[partition_id(result.partition)] if rival is not result]
                 self._standing[place] = catalog.standing(result.partition)
-                self._proposed[place] = self._placed(result, self._standing[place], rivals, catalog)
-        return self._proposed[first:]
+                self._staged[place] = self._placed(result, self._standing[place], rivals, catalog)
+        return self._staged[first:]
 
     def announce(self, datasets: Sequence[str], *, looks_again: bool = False) -> None:
-        """Prepare an event for each result that stands. `looks_again` is for results that were proposed a while ago."""
+        """Prepare an event for each result that stands. `looks_again` is for results that were staged a while ago."""
         extras: dict[str, list[dict[str, Any]]] = {dataset: [] for dataset in datasets}
-        for result, standing in zip(self._proposed, self._standing, strict=True):
+        for result, standing in zip(self._staged, self._standing, strict=True):
             standing = self._catalog(result).standing(result.partition) if looks_again else standing
             if standing and outranks(standing, result):
                 log.warning(
@@ -90,8 +92,8 @@ class Publication:
         came_at = max([placed.came_at, *(rival.came_at + INSTANT for rival in rivals if outranks(placed, rival))])
         came_at = min([came_at, *(rival.came_at - INSTANT for rival in running if outranks(rival, placed))])
         if (placed := replace(placed, published_at=came_at)) != result:
-            catalog.withdraw(result)
-            catalog.propose(placed)
+            catalog.abort(result)
+            catalog.stage(placed)
         return placed
 
     def _lifted(self, result: Artifact, rival: Artifact | None) -> Artifact:
@@ -100,7 +102,8 @@ class Publication:
 
         Such positions do not compare: a manual run's is the last tick, and a published result's is the time of day.
         """
-        ours, theirs = result.rank, rival and rival.rank
+        ours = result.rank
+        theirs = rival and rival.rank
         if not (rival and ours and theirs) or ours.rule == theirs.rule or outranks(result, rival):
             return result
         is_rival = (
@@ -115,13 +118,13 @@ class Publication:
         return replace(result, rank=replace(ours, position=theirs.position, read_at=read_at, rule=theirs.rule))
 
     def _commit(self, context: Any) -> None:
-        # If Airflow may not have the success, the proposal stays, and the next reader asks how it ended.
-        for result in self._proposed if is_success_recorded(context["ti"]) else []:
+        # If Airflow may not have the success, the staged result stays, and the next reader asks how it ended.
+        for result in self._staged if is_success_recorded(context["ti"]) else []:
             self._catalog(result).commit(result)
 
-    def _withdraw(self, _: Any) -> None:
-        for result in self._proposed:
-            self._catalog(result).withdraw(result)
+    def _abort(self, _: Any) -> None:
+        for result in self._staged:
+            self._catalog(result).abort(result)
 
     def _catalog(self, result: Artifact) -> Catalog:
         return open_catalog(result.dataset or "", self._run.store, tested=self._run.is_test)
@@ -129,7 +132,8 @@ class Publication:
 
 def _check_hides_nothing(result: Artifact, rival: Artifact) -> None:
     """One file's result must not silently replace another's, nor one store's another store's."""
-    ours, theirs = result.producer, rival.producer
+    ours = result.producer
+    theirs = rival.producer
     if not result.partition or (theirs.run_id == ours.run_id and theirs.attempt != ours.attempt):
         return
     newer, older = (result, rival) if outranks(result, rival) else (rival, result)

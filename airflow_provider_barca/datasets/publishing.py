@@ -19,7 +19,7 @@ from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.datasets.context import check_dimension_names
 from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import File, Reader
+from airflow_provider_barca.formats import File, TableType
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer
 from airflow_provider_barca.store.partitions import Partition, make_partition
 from airflow_provider_barca.store.rank import INSTANT, Rank, now
@@ -77,7 +77,7 @@ def publish(
     try:
         artifact = catalog.store.save(_value(value_or_path, read_options), label, serializer=serializer)
     finally:
-        ingest.discard_spools()
+        ingest.discard_temporary_files()
     if (standing := catalog.standing(dimensions)) and standing.came_at >= artifact.came_at:
         artifact = replace(artifact, published_at=standing.came_at + INSTANT)
     # Before the event, so that the runs which it starts find the result, and a failed request loses nothing.
@@ -101,13 +101,14 @@ def _value(given: Any, read_options: Mapping[str, Any] | None) -> Any:
         )
     file = File(path)
     if read_options or ingest.is_table_file(file.name):
-        return ingest.read_delivered([file], Reader.POLARS_LAZY, read_options)
+        return ingest.read_delivered([file], TableType.POLARS_LAZY, read_options)
     return file
 
 
 def _label(catalog: Catalog, partition: Partition) -> Label:
     """What is published stands, even if this machine's clock is behind the last producer's."""
-    began, standing = now(), catalog.standing(partition)
+    began = now()
+    standing = catalog.standing(partition)
     position = max(began, standing.rank.position + INSTANT) if standing and standing.rank else began
     attempt = str(uuid.uuid4())
     run_id = f"published__{began:%Y-%m-%dT%H:%M:%S}_{attempt[:8]}"

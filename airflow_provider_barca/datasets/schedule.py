@@ -56,11 +56,13 @@ def last_tick(dag: Any, dag_run: Any) -> dt.datetime | None:
     if crons := _crons_of(clock):
         return max(in_utc(cron_tick(expression, zone, moment)) for expression, zone in crons)
     # Other schedules count from their own earlier runs.
-    delta, before = _setting(clock, "delta"), moment + INSTANT
+    delta = _setting(clock, "delta")
+    before = moment + INSTANT
     for _ in range(_RUNS_ASKED):
         if not (earlier := previous_run(dag.dag_id, before)):
             break
-        tick, before = data_time(dag, earlier), earlier.logical_date
+        tick = data_time(dag, earlier)
+        before = earlier.logical_date
         if earlier.run_type in _ON_A_TICK and isinstance(delta, dt.timedelta):
             return moment - (moment - tick) % delta
         if earlier.run_type in _ON_A_TICK and tick <= moment:

@@ -15,7 +15,7 @@ from airflow_provider_barca.datasets.own_results import made_upstream
 from airflow_provider_barca.datasets.schedule import runs_at_most_daily
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.lineage import Source
+from airflow_provider_barca.store.lineage import StartingInput
 from airflow_provider_barca.store.partitions import (
     ByPartition,
     Partition,
@@ -27,14 +27,14 @@ from airflow_provider_barca.store.partitions import (
 )
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import Run
+    from airflow_provider_barca.datasets.context import StepContext
 
 
-def for_run(dataset: str, run: Run) -> Taken:
+def for_run(dataset: str, run: StepContext) -> Taken:
     """What a bare `BarcaDataset` yields."""
     catalog = open_catalog(dataset, run.store)
     if results := _starting_results(catalog, run):
-        sources = [each for r in results for each in (Source(dataset, r.partition), *r.read_lineage().sources)]
+        sources = [each for r in results for each in (StartingInput(dataset, r.partition), *r.read_lineage().sources)]
         is_outdated = any((best := catalog.standing(each.partition)) and outranks(best, each) for each in results)
         return Taken.of(results, sources=sources, is_outdated=is_outdated)
     if run.is_test:
@@ -52,7 +52,7 @@ def for_run(dataset: str, run: Run) -> Taken:
     return Taken.of(list(wanted.values()), selection=taken.selection, read_at=taken.read_at)
 
 
-def selected(dataset: str, selector: Selector, run: Run) -> Taken:
+def selected(dataset: str, selector: Selector, run: StepContext) -> Taken:
     real = open_catalog(dataset, run.store)
     if not run.is_test:
         return _selected(real, selector, made_upstream(real, run), run)
@@ -60,7 +60,7 @@ def selected(dataset: str, selector: Selector, run: Run) -> Taken:
     return Taken.of(results_in(selector.narrow_to_last(found)) or real.select(selector), selection=selector.canonical)
 
 
-def newest_tested_or_real(dataset: str, run: Run) -> Taken:
+def newest_tested_or_real(dataset: str, run: StepContext) -> Taken:
     """For `airflow tasks test`: the date that it was given, if the Dataset has it, else the newest result."""
     catalogs = [open_catalog(dataset, run.store, tested=tested) for tested in (True, False)]
     day = run.dag_run.logical_date
@@ -74,7 +74,7 @@ def newest_tested_or_real(dataset: str, run: Run) -> Taken:
     )
 
 
-def _starting_results(catalog: Catalog, run: Run) -> list[Artifact]:
+def _starting_results(catalog: Catalog, run: StepContext) -> list[Artifact]:
     """Of the Dataset's events that started the run, the result of the greatest rank for each partition."""
     announced = (event_artifact(event.extra, run.store) for event in run.events if event.asset == catalog.dataset)
     worst_first = sorted((_whole_of(each, catalog) for each in announced if each), key=Entry.of, reverse=True)
@@ -97,7 +97,7 @@ def _whole_of(announced: Artifact, catalog: Catalog) -> Artifact:
     )
 
 
-def _asked_of(dataset: str, dimensions: list[str], run: Run) -> list[Partition]:
+def _asked_of(dataset: str, dimensions: list[str], run: StepContext) -> list[Partition]:
     """The values of these dimensions that the run is for: one set, or several for a step that takes a whole batch."""
     own = within(dimensions, run.partition)
     if "ts" in dimensions and "ts" in run.context and not (own and runs_at_most_daily(run.context["dag"])):
@@ -116,7 +116,7 @@ def _asked_of(dataset: str, dimensions: list[str], run: Run) -> list[Partition]:
     return [within(shared, each) for each in asked]
 
 
-def _selected(catalog: Catalog, selector: Selector, own: list[Artifact], run: Run) -> Taken:
+def _selected(catalog: Catalog, selector: Selector, own: list[Artifact], run: StepContext) -> Taken:
     """`own` are the results that the run itself has made. They count for it, whether or not they stand."""
     found, read_at = run.pins.fixed(catalog.dataset, selector.canonical, lambda: catalog.find(selector))
     if made := [(result.partition, result) for result in own if selector.matches(result.partition)]:

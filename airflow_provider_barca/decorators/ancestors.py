@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from airflow_provider_barca.compat.internals import stored_rows, tasks_read_by
 from airflow_provider_barca.compat.xcom_rows import decode_row
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.own_results import options_of
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import artifacts_in
@@ -22,7 +22,7 @@ class Ancestors(NamedTuple):
     """When each plain task started that has no task before it, and so reads the outside world."""
 
     @classmethod
-    def behind(cls, tasks: Iterable[Any], run: Run) -> Ancestors:
+    def behind(cls, tasks: Iterable[Any], run: StepContext) -> Ancestors:
         found = cls([], [])
         for task in [] if run.is_test else _behind_plain(tasks):
             if options_of(task):  # The parts of a mapped result have one rank, so the first will do.
@@ -42,13 +42,15 @@ def note_starts_behind(step: Any) -> None:
 
 
 def _note_start(context: Any) -> None:
-    if not (run := Run(context)).is_test:
+    if not (run := StepContext(context)).is_test:
         run.pins.note_start(context["ti"])
 
 
 def _behind_plain(tasks: Iterable[Any]) -> list[Any]:
     """Follow the values that plain tasks take, back to steps and to tasks that take none."""
-    waiting, seen, ends = [task for task in tasks if not options_of(task)], set(), []
+    waiting = [task for task in tasks if not options_of(task)]
+    seen = set()
+    ends = []
     while waiting:
         if (task := waiting.pop()).task_id not in seen:
             seen.add(task.task_id)

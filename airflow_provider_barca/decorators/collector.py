@@ -17,7 +17,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_barca.compat.internals import index_states
 from airflow_provider_barca.compat.xcom_rows import row_of
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.own_results import (
     COLLECTOR_SUFFIX,
     ENDED_WELL,
@@ -30,7 +30,6 @@ from airflow_provider_barca.datasets.own_results import (
 from airflow_provider_barca.datasets.publication import ENDINGS, Publication
 from airflow_provider_barca.decorators.empty_results import labels_of_empty_mappings, labels_of_vanished
 from airflow_provider_barca.sinks.export import empty_exports
-from airflow_provider_barca.storage.locks import turn
 from airflow_provider_barca.store.artifact import Artifact, Label, as_whole
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.integrity import check_size
@@ -57,7 +56,7 @@ class BarcaCollector(BaseOperator):
     ui_color = "#eef5fa"
 
     def execute(self, context: Context) -> Any:
-        run = Run(context)
+        run = StepContext(context)
         step = context["dag"].get_task(self.task_id.removesuffix(COLLECTOR_SUFFIX))
         if run.is_test:
             raise AirflowSkipException(f"A tested index of {step.task_id} is a result by itself.")
@@ -68,7 +67,8 @@ class BarcaCollector(BaseOperator):
         results = collect(step, states, made_by_indexes(step, states, run), publication, run)
         if not results and FAILED & set(states.values()):
             # It fails, so that clearing what failed clears it too. The step has already raised the alarm.
-            self.on_failure_callback, self.email_on_failure = [], False
+            self.on_failure_callback = []
+            self.email_on_failure = False
             raise AirflowFailException(f"{step.task_id} has failed, so it has no whole result.")
         if not results and "success" not in states.values():
             raise AirflowSkipException(f"{step.task_id} was skipped, so it has no result.")
@@ -96,16 +96,16 @@ def add_collector(step: Any, outlets: list[Any]) -> None:
 
 
 def collect(
-    step: Any, states: dict[int, str | None], artifacts: list[Artifact], publication: Publication, run: Run
+    step: Any, states: dict[int, str | None], artifacts: list[Artifact], publication: Publication, run: StepContext
 ) -> list[Artifact]:
-    """Propose the results that the step's indexes make together."""
+    """Stage the results that the step's indexes make together."""
     groups = whole_groups(artifacts, states)
     made = [label_of_all(parts, run.producer, run.store) for parts in groups]
     results = [_whole(label, parts, run) for label, parts in zip(made, groups, strict=True) if parts[0].parts > 1]
     if set(states.values()) <= ENDED_WELL:
         empty = labels_of_empty_mappings(step, states, run)
         results += [_whole(label, [], run) for label in labels_of_vanished(step, made, empty, run)]
-    results = publication.propose(results)
+    results = publication.stage(results)
     options = options_of(step)
     outputs = {dataset: output for output, dataset in options.datasets(step.dag_id, step.task_id).items()}
     for result in (result for result in results if options.sinks and not result.read_parts()):
@@ -114,7 +114,7 @@ def collect(
     return results
 
 
-def is_left_to_collect(operator: Any, run: Run) -> dict[int, str | None] | None:
+def is_left_to_collect(operator: Any, run: StepContext) -> dict[int, str | None] | None:
     """
     For a map index that is about to end: the states of the others, if it is the last and the collector will not follow.
 
@@ -125,22 +125,22 @@ def is_left_to_collect(operator: Any, run: Run) -> dict[int, str | None] | None:
         return None
     if not any(index_states(ours.dag_id, ours.run_id, ours.task_id + COLLECTOR_SUFFIX).values()):
         return None
-    (lock := ExitStack()).enter_context(turn(run.store.objects, f"{run.pins.folder}locks/{slug(ours.task_id)}/"))
+    (held := ExitStack()).enter_context(lock(run.store.objects, f"{run.pins.folder}locks/{slug(ours.task_id)}/"))
     for ending in ENDINGS:
-        setattr(operator, ending, [lambda _: lock.close(), *getattr(operator, ending)])
+        setattr(operator, ending, [lambda _: held.close(), *getattr(operator, ending)])
     others = index_states(ours.dag_id, ours.run_id, ours.task_id)
     others.pop(ours.map_index, None)
     return others if set(others.values()) <= ENDED_WELL | FAILED else None
 
 
 def collect_as_last_index(
-    others: dict[int, str | None], own: Iterable[Artifact], publication: Publication, run: Run
+    others: dict[int, str | None], own: Iterable[Artifact], publication: Publication, run: StepContext
 ) -> None:
     artifacts = sorted([*made_by_indexes(run.task, others, run), *own], key=lambda each: each.producer.map_index)
     collect(run.task, others | {run.producer.map_index: "success"}, artifacts, publication, run)
 
 
-def _whole(label: Label, parts: Sequence[Artifact], run: Run) -> Artifact:
+def _whole(label: Label, parts: Sequence[Artifact], run: StepContext) -> Artifact:
     for part in parts if run.producer.clears else ():
         check_size(part)  # `gc` may have removed the parts from before the clear.
     present = [replace(part, small_json=None) for part in parts if not is_none(part)]

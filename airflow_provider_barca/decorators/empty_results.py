@@ -12,7 +12,7 @@ from airflow.sdk.definitions.xcom_arg import XComArg
 
 from airflow_provider_barca.compat.internals import expansion_of, index_states, is_skipped_by, tasks_read_by
 from airflow_provider_barca.compat.stores import open_catalog
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import is_input
 from airflow_provider_barca.datasets.own_results import label_of_all, options_of
 from airflow_provider_barca.decorators.ancestors import Ancestors
@@ -27,12 +27,13 @@ from airflow_provider_barca.utils.nesting import holds, substitute
 from airflow_provider_barca.xcom.outputs import count_items, is_task_output, resolve_by_reference
 
 
-def labels_of_empty_mappings(step: Any, states: dict[int, str | None], run: Run) -> list[Label]:
+def labels_of_empty_mappings(step: Any, states: dict[int, str | None], run: StepContext) -> list[Label]:
     """One for each call whose list was empty. Its partition lacks any dimension that the items would have given."""
     is_wholly_empty = "success" not in states.values() and _maps_over_nothing(step, run)
     if not (is_wholly_empty or (run.varied and "success" in states.values())):
         return []
-    options, function = options_of(step), step.python_callable
+    options = options_of(step)
+    function = step.python_callable
     labels: list[Label] = []
     keywords = step.partial_kwargs["op_kwargs"] if step.is_mapped else step.op_kwargs
     literal = {name: value for name, value in keywords.items() if not holds(value, is_task_output)}
@@ -54,7 +55,7 @@ def labels_of_empty_mappings(step: Any, states: dict[int, str | None], run: Run)
     return labels
 
 
-def labels_of_vanished(step: Any, made: list[Label], empty: list[Label], run: Run) -> list[Label]:
+def labels_of_vanished(step: Any, made: list[Label], empty: list[Label], run: StepContext) -> list[Label]:
     """
     Give the labels of `empty` that name a whole partition, and those of the partitions that have vanished.
 
@@ -79,16 +80,16 @@ def labels_of_vanished(step: Any, made: list[Label], empty: list[Label], run: Ru
 
 def _replaces(ours: Label, earlier: Artifact, step: Any) -> bool:
     assert ours.rank and earlier.rank and isinstance(ours.lineage, Lineage)
-    makers = {(part.producer.dag_id, part.producer.task_id) for part in earlier.read_parts()}
+    producer_runs = {(part.producer.dag_id, part.producer.task_id) for part in earlier.read_parts()}
     return (
         ours.rank.rule in ("arrival", "period")
-        and makers == {(step.dag_id, step.task_id)}
+        and producer_runs == {(step.dag_id, step.task_id)}
         and (ours.rank.position, ours.rank.read_at) >= (earlier.rank.position, earlier.rank.read_at)
         and not first_lost(earlier.read_lineage().sources, ours.lineage.sources)
     )
 
 
-def _labels(step: Any, arguments: Arguments, run: Run) -> Iterator[Label]:
+def _labels(step: Any, arguments: Arguments, run: StepContext) -> Iterator[Label]:
     options = options_of(step)
     for dataset in options.datasets(step.dag_id, step.task_id).values():
         names = options.partition_on
@@ -100,9 +101,10 @@ def _labels(step: Any, arguments: Arguments, run: Run) -> Iterator[Label]:
         yield replace(label_with(partition, options.partition_on, step, arguments, run), dataset=dataset)
 
 
-def _maps_over_nothing(task: Any, run: Run) -> bool:
+def _maps_over_nothing(task: Any, run: StepContext) -> bool:
     """Airflow skips such a task, as it does one that a branch or a skipped upstream task has ruled out."""
-    sources, run_id = expansion_of(task), run.producer.run_id
+    sources = expansion_of(task)
+    run_id = run.producer.run_id
     lists = {each.task_id: each for source in sources for each, _ in XComArg.iter_xcom_references(source)}
     needed = [*lists.values(), *(task.upstream_list if task.trigger_rule == "all_success" else ())]
     for upstream in {each.task_id: each for each in needed}.values():

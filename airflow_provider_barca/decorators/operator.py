@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_barca.compat.internals import expansion_of
 from airflow_provider_barca.compat.xcom_rows import decode_row
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX, PARTS_KEY, check_against_other_parts
 from airflow_provider_barca.datasets.producer_runs import note_partition, note_run
@@ -67,13 +67,14 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         self.step_options = step_options
 
     def execute(self, context: Context) -> Any:
-        run, ti = self._run, context["ti"]
+        run = self._run
+        ti = context["ti"]
         self._results = self._make_calls(context)
         self._publication = Publication(self, run, self.step_options.emit)
         # A part is published with the others, once they have all come.
         alone = [(each, key) for each in self._results for key, result in each.artifacts.items() if result.parts == 1]
-        proposed = self._publication.propose([each.artifacts[key] for each, key in alone])
-        for (each, key), result in zip(alone, proposed, strict=True):
+        staged = self._publication.stage([each.artifacts[key] for each, key in alone])
+        for (each, key), result in zip(alone, staged, strict=True):
             each.artifacts[key] = result
         for artifact in (stored := [artifact for each in self._results for artifact in each.artifacts.values()]):
             log.info("Stored %s", describe(artifact) if run.is_test else artifact)
@@ -86,7 +87,8 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
 
     def post_execute(self, context: Any, result: Any = None) -> None:
         """Airflow calls this after the user's own `post_execute`, which may yet reject the result."""
-        run, options = self._run, self.step_options
+        run = self._run
+        options = self.step_options
         for each in self._results if options.sinks else ():
             each.export()
         if (others := is_left_to_collect(self, run)) is not None:
@@ -96,7 +98,9 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         self._publication.announce(datasets, looks_again=bool(options.sinks or self._post_execute_hook))
 
     def _make_calls(self, context: Context) -> list[Results]:
-        ancestors, made, skips = Ancestors.behind(self._upstream_tasks, self._run), [], []
+        ancestors = Ancestors.behind(self._upstream_tasks, self._run)
+        made = []
+        skips = []
         for call in self._calls:
             try:
                 with call.run.as_current():
@@ -176,7 +180,7 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         if parent is not self:
             return super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
         require_backend(f"{self.custom_operator_name} {self.task_id}")
-        self._run = run = Run(context)
+        self._run = run = StepContext(context)
         admit(run)
         self._blank_ordering_arguments()
         if run.is_test and not (run.events or isinstance(run.conf.get("partition"), Mapping)):
@@ -198,7 +202,8 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         else:
             self._calls = [Call(run, render(args), render(kwargs), whole.mapped_over)]
         for call in self._calls[:1]:  # For Airflow to show.
-            self.op_args, self.op_kwargs = call.args, call.kwargs
+            self.op_args = call.args
+            self.op_kwargs = call.kwargs
         others = [name for name in template_fields if name not in ("op_args", "op_kwargs")]
         return super()._do_render_template_fields(parent, others, context, jinja_env, seen_oids)
 
@@ -216,7 +221,8 @@ class BarcaOperator(DecoratedOperator, PythonOperator):
         self.op_kwargs = {name: passed(name, value) for name, value in self.op_kwargs.items()}
 
     def _partition_of_test_inputs(self) -> Partition:
-        run, arguments = self._run, [self.op_args, self.op_kwargs]
+        run = self._run
+        arguments = [self.op_args, self.op_kwargs]
         partitions = [source.test_partition(run) for source in find(arguments, is_input)]
         for upstream in self.upstream_task_ids:
             for pushed in newest_rows(self.dag_id, upstream, "return_value"):

@@ -111,7 +111,8 @@ class _Step(_TaskDecorator[Any, Any, BarcaOperator]):
 
     def _for_airflow(self) -> _Step:
         """A copy in which our options are one argument."""
-        step, (options, keywords) = copy.copy(self), StepOptions.split(self.kwargs)
+        step = copy.copy(self)
+        (options, keywords) = StepOptions.split(self.kwargs)
         step.multiple_outputs = bool(keywords.pop("multiple_outputs", self.multiple_outputs) or options.outputs)
         step.kwargs = {**keywords, "step_options": options}
         return step

@@ -17,8 +17,8 @@ from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.annotations import Annotations
 from airflow_provider_barca.execution.calls import Call
-from airflow_provider_barca.formats import Reader, add_connection_note, duckdb_connection, input_views, table_type
-from airflow_provider_barca.ingest import discard_spools
+from airflow_provider_barca.formats import TableType, add_connection_note, duckdb_connection, input_views, table_type
+from airflow_provider_barca.ingest import discard_temporary_files
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.delivery import Delivery
@@ -40,8 +40,10 @@ class Arguments:
     def __init__(
         self, function: Callable[..., Any], call: Call, ancestors: Ancestors, partition_on: Collection[str] | None
     ) -> None:
-        self._run, self.signature = call.run, inspect.signature(function)
-        self._positional, self._keywords = len(call.args), list(call.kwargs)
+        self._run = call.run
+        self.signature = inspect.signature(function)
+        self._positional = len(call.args)
+        self._keywords = list(call.kwargs)
         self.provenance = Provenance(call.run)
         self.provenance.inherit(ancestors.results, ancestors.read_times)
         self.partitions: list[Partition] = []
@@ -67,7 +69,7 @@ class Arguments:
             wrapt.register_post_import_hook(lambda _: duckdb_connection(), "duckdb")
             values: Any = {name: self._read(name, annotations) for name in self.given}
             named = self.by_name(values)
-            with input_views({name: value for name, value in named.items() if table_type(value) is Reader.DUCKDB}):
+            with input_views({name: value for name, value in named.items() if table_type(value) is TableType.DUCKDB}):
                 positional = inspect.BoundArguments(self.signature, values).args[: self._positional]
                 yield list(positional), {name: named[name] for name in self._keywords}
         except Exception as error:
@@ -75,7 +77,7 @@ class Arguments:
             add_connection_note(error)
             raise
         finally:
-            discard_spools()
+            discard_temporary_files()
         self.check_deliveries()
 
     def check_deliveries(self) -> None:
@@ -98,7 +100,8 @@ class Arguments:
         is_empty = type(value) is list and not value
         if not (is_empty or holds(value, lambda item: is_unread(item) or table_type(item) or type(item) is Batch)):
             return value
-        annotation, kind = annotations.of(name), self.signature.parameters[name].kind
+        annotation = annotations.of(name)
+        kind = self.signature.parameters[name].kind
         try:
             if kind is inspect.Parameter.VAR_POSITIONAL:
                 return tuple(read_as(item, annotation) for item in value)

@@ -20,7 +20,7 @@ from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.cache.records import Result, TaskRecords
 from airflow_provider_barca.cache.values import FingerprintError
 from airflow_provider_barca.compat.internals import is_success_recorded
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.annotations import Annotations
 from airflow_provider_barca.execution.arguments import Arguments
@@ -39,9 +39,14 @@ REFRESH = "barca_refresh"
 class CachedStep:
     """One attempt of a step that has a cache."""
 
-    def __init__(self, operator: BarcaOperator, cache: Cache, run: Run, arguments: Arguments, results: Results) -> None:
-        self._operator, self._cache, self._run = operator, cache, run
-        self._arguments, self._results = arguments, results
+    def __init__(
+        self, operator: BarcaOperator, cache: Cache, run: StepContext, arguments: Arguments, results: Results
+    ) -> None:
+        self._operator = operator
+        self._cache = cache
+        self._run = run
+        self._arguments = arguments
+        self._results = results
         self._records = TaskRecords(run.store, run.producer)
         self._module = operator.python_callable.__module__
 
@@ -90,7 +95,8 @@ class CachedStep:
         except Miss as miss:
             log.info("Cache miss: %s.", miss)
             return None
-        first, labels = next(iter(found.values())), self._results.labels
+        first = next(iter(found.values()))
+        labels = self._results.labels
         log.info("Cache hit: %s computed this result at %s.", first.producer, f"{first.stored_at:%F %T} UTC")
         return {output: each.relabelled(labels[output], cached_from=each.producer) for output, each in found.items()}
 
@@ -104,7 +110,8 @@ class CachedStep:
             return None
 
     def _fingerprint(self, context: Context) -> Fingerprint:
-        operator, options = self._operator, self._operator.step_options
+        operator = self._operator
+        options = self._operator.step_options
         fingerprint = Fingerprint(operator.python_callable)
         self._add_annotations(fingerprint)
         for name, value in self._context_parameters(context).items():
@@ -130,9 +137,11 @@ class CachedStep:
 
     def _add_annotations(self, fingerprint: Fingerprint) -> None:
         """A string annotation may name what the function's globals lack. Resolving it could import a table library."""
-        function, scope = self._operator.python_callable, self._operator.step_options.scope
+        function = self._operator.python_callable
+        scope = self._operator.step_options.scope
         its_globals = getattr(inspect.unwrap(function), "__globals__", {})
-        annotations, parameters = Annotations(function, scope), self._arguments.signature.parameters
+        annotations = Annotations(function, scope)
+        parameters = self._arguments.signature.parameters
         quoted = quoted_text(parameters[name].annotation for name in self._arguments.given)
         for name in set(re.findall(r"(?<![\w.])\w+", quoted)):
             label = f"the annotation {name}"

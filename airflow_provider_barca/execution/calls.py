@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.options import StepOptions
@@ -29,7 +29,7 @@ _NAME = re.compile(r"(?<![\w.'\"])[^\W\d]\w*")
 
 @dataclass
 class Call:
-    run: Run
+    run: StepContext
     """With only the events that this call is for."""
     args: Collection[Any]
     kwargs: Mapping[str, Any]
@@ -45,7 +45,8 @@ class _Absent(Exception):
 
 def split(whole: Call, function: Callable[..., Any], options: StepOptions, render: Callable[[Any], Any]) -> list[Call]:
     """`whole` has other tasks' outputs resolved, and its templates as they were written."""
-    partitions, calls = _partitions(whole, function, options), []
+    partitions = _partitions(whole, function, options)
+    calls = []
     for partition, run in zip(partitions, whole.run.split(partitions), strict=True):
         try:
             with run.as_current():
@@ -69,10 +70,12 @@ class Resolved:
 
 
 def _partitions(whole: Call, function: Callable[..., Any], options: StepOptions) -> list[Partition]:
-    run, signature = whole.run, inspect.signature(function)
+    run = whole.run
+    signature = inspect.signature(function)
     given = signature.bind_partial(*whole.args, **whole.kwargs).arguments | dict(whole.kwargs)
     outputs = [*_outputs_in([whole.args, whole.kwargs]), *whole.mapped_over]
-    starting, inputs = run.starting_partitions, [each for each in find(given, is_input) if each is each.asset]
+    starting = run.starting_partitions
+    inputs = [each for each in find(given, is_input) if each is each.asset]
     direct = {each.asset.name for each in inputs} & starting.keys()
     stems_from = {source.asset for each in artifacts_in(outputs) for source in each.read_lineage().sources}
     unsplit = _check_agreement({name: starting[name] for name in sorted(direct | stems_from) if name in starting})

@@ -12,7 +12,7 @@ from typing import Any
 
 from airflow.sdk.definitions.xcom_arg import XComArg
 
-from airflow_provider_barca.datasets.context import Run, retyped
+from airflow_provider_barca.datasets.context import StepContext, retyped
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.arguments import Arguments
 from airflow_provider_barca.store.artifact import Artifact, Label
@@ -24,7 +24,7 @@ from airflow_provider_barca.store.reading import read_as_returned
 from airflow_provider_barca.utils.nesting import holds
 
 
-def label_for(partition_on: Sequence[str] | None, step: Any, arguments: Arguments, run: Run) -> Label:
+def label_for(partition_on: Sequence[str] | None, step: Any, arguments: Arguments, run: StepContext) -> Label:
     """The label that all of a call's artifacts have, but for their Datasets."""
     for name, value in (dimensions := dimensions_for(partition_on, arguments, run)).items():
         if value is None:
@@ -38,9 +38,10 @@ def label_for(partition_on: Sequence[str] | None, step: Any, arguments: Argument
 
 
 def label_with(
-    partition: Partition, partition_on: Sequence[str] | None, step: Any, arguments: Arguments, run: Run
+    partition: Partition, partition_on: Sequence[str] | None, step: Any, arguments: Arguments, run: StepContext
 ) -> Label:
-    provenance, bundle = arguments.provenance, getattr(run.context["ti"], "bundle_instance", None)
+    provenance = arguments.provenance
+    bundle = getattr(run.context["ti"], "bundle_instance", None)
     code = getattr(inspect.unwrap(getattr(step.python_callable, "func", step.python_callable)), "__code__", None)
     return Label(
         run.producer,
@@ -51,7 +52,7 @@ def label_with(
     )
 
 
-def dimensions_for(partition_on: Sequence[str] | None, arguments: Arguments, run: Run) -> dict[str, Any]:
+def dimensions_for(partition_on: Sequence[str] | None, arguments: Arguments, run: StepContext) -> dict[str, Any]:
     """The value of each of the result's dimensions, or None where nothing gives one."""
     if partition_on is not None:
         return {name: _value_of(name, arguments, run) for name in partition_on}
@@ -69,8 +70,9 @@ def dimensions_for(partition_on: Sequence[str] | None, arguments: Arguments, run
     }
 
 
-def _value_of(name: str, arguments: Arguments, run: Run) -> Any:
-    parameter, argument = arguments.signature.parameters.get(name), arguments.value_of(name)
+def _value_of(name: str, arguments: Arguments, run: StepContext) -> Any:
+    parameter = arguments.signature.parameters.get(name)
+    argument = arguments.value_of(name)
     if holds(argument, lambda item: isinstance(item, Delivery)):
         argument = None  # A parameter that is named `file`, and given one.
     if isinstance(run.partition.get(name), bool):
@@ -92,13 +94,14 @@ def _digest_of_file(code: Any) -> str:
     return short_hash(code.co_code.hex())
 
 
-def _parts(partition: Partition, arguments: Arguments, run: Run) -> int:
+def _parts(partition: Partition, arguments: Arguments, run: StepContext) -> int:
     """
     At most this many map indexes share the partition. One that is alone in it publishes its result at once.
 
     The bound is exact where the expansion shows it. Otherwise any index that fails holds the result back.
     """
-    count, expansion = run.producer.map_count, run.expansion
+    count = run.producer.map_count
+    expansion = run.expansion
     if count == 1 or not partition or expansion is None:
         return count
 

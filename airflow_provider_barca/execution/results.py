@@ -28,8 +28,11 @@ class Results:
     """Those of one call."""
 
     def __init__(self, operator: BarcaOperator, call: Call, label: Label, arguments: Arguments) -> None:
-        self._operator, self.call, self._arguments = operator, call, arguments
-        self._store, self._context = call.run.store, dict(call.run.context)
+        self._operator = operator
+        self.call = call
+        self._arguments = arguments
+        self._store = call.run.store
+        self._context = dict(call.run.context)
         datasets = operator.step_options.datasets(operator.dag_id, operator.task_id)
         self.labels = {output: replace(label, dataset=dataset) for output, dataset in datasets.items()}
         self.artifacts: Artifacts = {}
@@ -59,7 +62,8 @@ class Results:
         return {key: replace(each, **label, stored_at=whole.stored_at, format1=None) for key, each in members}
 
     def export(self) -> None:
-        options, arguments = self._operator.step_options, self._arguments
+        options = self._operator.step_options
+        arguments = self._arguments
         own = next(iter(self.artifacts.values())).partition
         partition = {name: own[name] for name in options.partition_on or sorted(own)}  # The order of its folders.
         parameters = arguments.signature.parameters.values()
@@ -106,9 +110,7 @@ def _check_mappable(result: Artifact, ti: Any, *, is_one_of_several: bool) -> No
     elif isinstance(value := result.load(), list):
         return
     else:
-        kind, remedy = (
-            f"a value of type {type(value).__name__}",
-            "Return a list with an item for each task, or [] for none",
-        )
+        kind = f"a value of type {type(value).__name__}"
+        remedy = "Return a list with an item for each task, or [] for none"
     needs = "a list from each of its calls" if is_one_of_several else "a list or a dict"
     raise BarcaError(f"{ti.task_id} returned {kind}, but .expand() of {', '.join(mapped)} needs {needs}. {remedy}.")

@@ -3,7 +3,7 @@
 from airflow_provider_barca.formats.detect import reader_for, table_type
 from airflow_provider_barca.formats.duckdb_session import add_connection_note, duckdb_connection, input_views
 from airflow_provider_barca.formats.file import File
-from airflow_provider_barca.formats.model import EXTENSIONS, SERIALIZERS, Content, Part, Reader
+from airflow_provider_barca.formats.model import EXTENSIONS, SERIALIZERS, Content, Part, TableType
 from airflow_provider_barca.formats.table_reading import from_arrow, read_foreign, read_parts, to_batches
 from airflow_provider_barca.formats.values import first_format, read, write
 
@@ -13,7 +13,7 @@ __all__ = [
     "Content",
     "File",
     "Part",
-    "Reader",
+    "TableType",
     "add_connection_note",
     "duckdb_connection",
     "first_format",

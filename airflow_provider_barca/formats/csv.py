@@ -29,13 +29,15 @@ def write(table: Outgoing, path: Path) -> tuple[int, dict[str, Any]]:
     if not columns:
         raise InexactError("it has no columns")
     schema = _recordable(fields.select(table.schema, columns))
-    cells, rows = pa.schema(map(_cell_field, schema)), 0
+    cells = pa.schema(map(_cell_field, schema))
+    rows = 0
     with pa.OSFile(str(path), "wb") as file, pyarrow.csv.CSVWriter(file, cells) as writer:
         longest = file.tell()
         for piece in table.pieces:
             piece = conform(conform(piece.select(columns), schema), cells)
             writer.write_table(piece)
-            rows, longest = rows + len(piece), max(longest, _longest_row(piece))
+            rows = rows + len(piece)
+            longest = max(longest, _longest_row(piece))
     details: dict[str, Any] = {"schema": base64.b64encode(zlib.compress(schema.serialize())).decode()}
     if 2 * longest > _BLOCK_BYTES:
         details["block_bytes"] = 2 * longest
@@ -97,7 +99,8 @@ def _check_times(table: CsvTable) -> None:
 
 class CsvTable(Incoming):
     def __init__(self, source: Source, details: Mapping[str, Any], *, eager: bool) -> None:
-        self.source, self.eager = source, eager
+        self.source = source
+        self.eager = eager
         self.block_bytes = details.get("block_bytes", _BLOCK_BYTES)
         self.schema = pa.ipc.read_schema(pa.py_buffer(zlib.decompress(base64.b64decode(details["schema"]))))
         self.cells = pa.schema(_cell_field(field).with_name(str(i)) for i, field in enumerate(self.schema))

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.model import Reader
+from airflow_provider_barca.formats.model import TableType
 
 
-def reader_for(cls: object) -> Reader | None:
+def reader_for(cls: object) -> TableType | None:
     """The reader that an annotation asks for, or None if it is not a table class."""
     if not isinstance(cls, type):
         return None
-    for reader in Reader:
+    for reader in TableType:
         library, name = reader.value.split(".")
         # A class of a library that nobody has imported cannot be in anyone's hands.
         table_class = getattr(sys.modules.get(library), name, None)
@@ -24,12 +24,12 @@ def reader_for(cls: object) -> Reader | None:
     return None
 
 
-def table_type(value: object) -> Reader | None:
+def table_type(value: object) -> TableType | None:
     """Which of the five table types `value` is, if any."""
     return reader_for(type(value))
 
 
-def refuse_subclass(table: object, kind: Reader) -> None:
+def refuse_subclass(table: object, kind: TableType) -> None:
     if not kind.is_lazy and type(table).__module__.split(".")[0] != kind.value.split(".")[0]:
         raise InexactError(f"{type_name(table)} is a subclass of {kind.value}")
 

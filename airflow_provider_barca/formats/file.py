@@ -27,7 +27,10 @@ class File:
         cls, source: Source, *, size_bytes: int, version: str, name: str | None = None, origin: str | None = None
     ) -> File:
         file = cls(source.location)
-        file.source, file.name, file._size_bytes, file._version = source, name or file.name, size_bytes, version
+        file.source = source
+        file.name = name or file.name
+        file._size_bytes = size_bytes
+        file._version = version
         file.origin = origin or source.location
         return file
 

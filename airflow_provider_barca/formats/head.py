@@ -33,13 +33,15 @@ def read_head(source: Source, content: Content, rows: int, columns: int | None =
     """At most `rows` rows of the first `columns` columns. Where rows are too wide there are fewer, or even none."""
     reader = {"parquet": _parquet, "arrow": _arrow, "csv": _csv}[content.format]
     taken: list[pa.Table] = []
-    missing, size = rows, 0
+    missing = rows
+    size = 0
     try:
         with closing(reader(source, content, rows, columns)) as pieces:
             for piece in pieces:
                 piece = piece.slice(0, missing)
                 taken.append(conform(piece, taken[0].schema) if taken else piece)
-                missing, size = missing - len(piece), size + piece.nbytes
+                missing = missing - len(piece)
+                size = size + piece.nbytes
                 if not missing or size > _ENOUGH_BYTES:
                     break
     except _OverBudget:
@@ -104,15 +106,18 @@ class _Start:
     """The first whole rows of a CSV artifact."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._rows = source, b""
+        self._source = source
+        self._rows = b""
 
     def fetch(self, size: int) -> bool:
         with self._source.open() as stream:
             block = stream.read(size)
         # All text is quoted, so a newline ends a row where an even number of quotes is before it.
-        end, quotes = len(block), block.count(b'"')
+        end = len(block)
+        quotes = block.count(b'"')
         while (newline := block.rfind(b"\n", 0, end)) >= 0:
-            quotes, end = quotes - block.count(b'"', newline, end), newline
+            quotes = quotes - block.count(b'"', newline, end)
+            end = newline
             if quotes % 2 == 0:
                 self._rows = block[: newline + 1]
                 break
@@ -126,7 +131,8 @@ class _Metered(io.RawIOBase):
     """Refuses the read that would take it past `MAX_READ_BYTES`."""
 
     def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self._left = stream, MAX_READ_BYTES
+        self._stream = stream
+        self._left = MAX_READ_BYTES
 
     def readable(self) -> bool:
         return True

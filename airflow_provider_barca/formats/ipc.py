@@ -19,7 +19,8 @@ _BATCH_ROWS = 2**18
 
 def write(table: Outgoing, path: Path) -> int:
     """Write the table and return its number of rows."""
-    stored, rows = file_schema(table.schema), 0
+    stored = file_schema(table.schema)
+    rows = 0
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, stored) as writer:
         for piece in table.pieces:
             writer.write_table(conform(piece, stored).unify_dictionaries(), max_chunksize=_BATCH_ROWS)

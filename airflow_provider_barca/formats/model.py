@@ -15,7 +15,7 @@ HUGEINTS_KEY = "barca:hugeints"
 """In a parquet file that DuckDB wrote: the JSON list of the decimal columns that were HUGEINT."""
 
 
-class Reader(Enum):
+class TableType(Enum):
     """The five types that a table can arrive as."""
 
     PANDAS = "pandas.DataFrame"
@@ -26,7 +26,7 @@ class Reader(Enum):
 
     @property
     def is_lazy(self) -> bool:
-        return self in (Reader.POLARS_LAZY, Reader.DUCKDB)
+        return self in (TableType.POLARS_LAZY, TableType.DUCKDB)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Content:
     """A key of `EXTENSIONS`."""
 
     returned: str
-    """The type that was returned: a `Reader`'s value for a table (a pickled one too), "bytes", "File" or "object"."""
+    """What was returned: a `TableType`'s value for a table (a pickled one too), "bytes", "File" or "object"."""
 
     rows: int | None = None
     schema: tuple[tuple[str, str], ...] | None = None
@@ -47,8 +47,8 @@ class Content:
     """Whatever else the format needs to read the file back. For a `File`, its "name"."""
 
     @property
-    def table_type(self) -> Reader | None:
-        return next((reader for reader in Reader if reader.value == self.returned), None)
+    def table_type(self) -> TableType | None:
+        return next((reader for reader in TableType if reader.value == self.returned), None)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from airflow_provider_barca.formats.arrow.united import MismatchError, United, u
 from airflow_provider_barca.formats.detect import refuse_subclass, table_type, type_name
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.libraries import arrow_side
-from airflow_provider_barca.formats.model import Content, Reader
+from airflow_provider_barca.formats.model import Content, TableType
 
 _SMALL_BYTES = 64 << 10
 _JOINED_AT_ONCE = 64
@@ -41,7 +41,7 @@ def write(frames: Iterator[Any], path: Path, format: str) -> Content:
             ) from error
 
 
-def _write_frames(frames: Iterator[Any], file: IO[bytes]) -> tuple[Reader, pa.Schema, int]:
+def _write_frames(frames: Iterator[Any], file: IO[bytes]) -> tuple[TableType, pa.Schema, int]:
     """The type of the first frame, the schema of all, and their number."""
     first, schema = None, None
     for number, frame in enumerate(frames, 1):

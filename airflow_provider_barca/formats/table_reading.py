@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import pickle
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.model import Content, Part, Reader
+from airflow_provider_barca.formats.model import Content, Part, TableType
 from airflow_provider_barca.formats.source import Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_FOREIGN = Content("parquet", Reader.ARROW.value)
-_ENGINES = {Reader.POLARS: "polars", Reader.POLARS_LAZY: "polars", Reader.DUCKDB: "duckdb"}
+_FOREIGN = Content("parquet", TableType.ARROW.value)
+_ENGINES = {TableType.POLARS: "polars", TableType.POLARS_LAZY: "polars", TableType.DUCKDB: "duckdb"}
 
 
-def read_parts(parts: Sequence[Part], reader: Reader) -> Any:
+def read_parts(parts: Sequence[Part], reader: TableType) -> Any:
     """Tables as one, united by column name, with their dimensions as columns. A lazy reader gets a lazy scan."""
     if not parts:
         raise BarcaError("There are no tables to read. Annotate the parameter as a list, which may be empty.")
@@ -40,16 +40,16 @@ def read_parts(parts: Sequence[Part], reader: Reader) -> Any:
 
 
 def read_foreign(
-    sources: Sequence[Source], reader: Reader, dimensions: Sequence[Mapping[str, Any]] | None = None
+    sources: Sequence[Source], reader: TableType, dimensions: Sequence[Mapping[str, Any]] | None = None
 ) -> Any:
     """`read_parts`, for parquet files that barca did not write."""
     pairs = zip(sources, dimensions or [{}] * len(sources), strict=True)
     return read_parts([Part(source, _FOREIGN, own) for source, own in pairs], reader)
 
 
-def from_arrow(table: pa.Table, reader: Reader) -> Any:
+def from_arrow(table: pa.Table, reader: TableType) -> Any:
     """An Arrow table as `reader`'s type, just as if it had been stored and read."""
-    if reader is Reader.ARROW:
+    if reader is TableType.ARROW:
         return table
     from airflow_provider_barca.formats import table_routes
 
@@ -64,12 +64,12 @@ def to_batches(source: Source, content: Content) -> pa.RecordBatchReader:
     from airflow_provider_barca.formats import table_routes
     from airflow_provider_barca.formats.libraries import pyarrow
 
-    with _reading(source.location, Reader.ARROW):
+    with _reading(source.location, TableType.ARROW):
         return pyarrow.batches(table_routes.open_table(Part(source, content), eager=False))
 
 
 @contextmanager
-def _reading(what: str, reader: Reader) -> Iterator[None]:
+def _reading(what: str, reader: TableType) -> Iterator[None]:
     try:
         yield
     except InexactError as error:
@@ -90,7 +90,7 @@ def scan_key(part: Part) -> object:
     return part.content.format, part.source.is_local or part.source.location.split("/")[2:3], dimensions
 
 
-def _can_scan_directly(parts: Sequence[Part], reader: Reader) -> bool:
+def _can_scan_directly(parts: Sequence[Part], reader: TableType) -> bool:
     first = parts[0]
     if _ENGINES.get(reader) not in first.content.details.get("direct", ()):
         return False
@@ -100,10 +100,11 @@ def _can_scan_directly(parts: Sequence[Part], reader: Reader) -> bool:
     return all(part.content.details == first.content.details and scan_key(part) == key for part in parts[1:])
 
 
-def _scan_directly(parts: Sequence[Part], reader: Reader) -> Any:
-    sources, content = [part.source for part in parts], parts[0].content
+def _scan_directly(parts: Sequence[Part], reader: TableType) -> Any:
+    sources = [part.source for part in parts]
+    content = parts[0].content
     names = [name for name, _ in content.schema or ()]
-    if reader is Reader.DUCKDB:
+    if reader is TableType.DUCKDB:
         from airflow_provider_barca.formats.libraries import duckdb
 
         return duckdb.scan(sources, names, constants(parts, names), duckdb.with_hugeints(content.schema or ()))
@@ -113,18 +114,19 @@ def _scan_directly(parts: Sequence[Part], reader: Reader) -> Any:
     return frame if reader.is_lazy else frame.collect()
 
 
-def _read_pickled(parts: Sequence[Part], reader: Reader) -> Any:
+def _read_pickled(parts: Sequence[Part], reader: TableType) -> Any:
     part = next(part for part in parts if part.content.format == "pickle")
-    returned, added = part.content.returned, constants([part], [name for name, _ in part.content.schema or ()])
+    returned = part.content.returned
+    added = constants([part], [name for name, _ in part.content.schema or ()])
     preface = f"{part.source.location} is a {returned} that is stored as a pickle, so it cannot be"
     remedy = "The upstream step's log names the column that parquet cannot hold: convert it there, or annotate"
     if returned.split(".")[0] != reader.value.split(".")[0]:
         raise BarcaError(f"{preface} read as a {reader.value}. {remedy} the parameter as {returned}.")
-    if len(parts) > 1 or (added and reader is not Reader.PANDAS):
+    if len(parts) > 1 or (added and reader is not TableType.PANDAS):
         raise BarcaError(f"{preface} united with other tables or dimensions. {remedy} the parameter as a list.")
     value = pickle.load(part.source)
-    if reader is Reader.DUCKDB:
+    if reader is TableType.DUCKDB:
         return from_arrow(value, reader)
     for name, (constant,) in added.items():
         value[name] = constant
-    return value.lazy() if reader is Reader.POLARS_LAZY else value
+    return value.lazy() if reader is TableType.POLARS_LAZY else value

@@ -20,7 +20,7 @@ from airflow_provider_barca.formats.arrow.stored import same_values
 from airflow_provider_barca.formats.arrow.table import Extreme, Incoming, InMemory
 from airflow_provider_barca.formats.arrow.united import United, unite_schemas, with_constants
 from airflow_provider_barca.formats.libraries import arrow_side, pyarrow
-from airflow_provider_barca.formats.model import Part, Reader
+from airflow_provider_barca.formats.model import Part, TableType
 from airflow_provider_barca.formats.table_reading import constants, scan_key
 
 
@@ -38,24 +38,24 @@ def open_table(part: Part, *, eager: bool) -> Incoming:
     return ParquetTable(part.source, eager=eager)
 
 
-def from_memory(table: pa.Table, reader: Reader) -> Any:
+def from_memory(table: pa.Table, reader: TableType) -> Any:
     return _convert(InMemory(table, pyarrow.outgoing(table).schema), reader, is_owned=False)
 
 
-def read(parts: Sequence[Part], reader: Reader) -> Any:
-    if reader in (Reader.PANDAS, Reader.ARROW):
+def read(parts: Sequence[Part], reader: TableType) -> Any:
+    if reader in (TableType.PANDAS, TableType.ARROW):
         members = [(open_table(part, eager=True), part.dimensions) for part in parts]
         table = members[0][0] if len(parts) == 1 and not parts[0].dimensions else United(members)
         return _convert(table, reader, is_owned=all(part.content.format != "arrow" for part in parts))
     files = [_File(part, eager=not reader.is_lazy) for part in parts]
     runs = [list(run) for _, run in groupby(files, key=lambda file: file.key)]
     result = _scan(runs[0], reader) if len(runs) == 1 else _scan_all(runs, reader)
-    return result.lazy().collect() if reader is Reader.POLARS else result
+    return result.lazy().collect() if reader is TableType.POLARS else result
 
 
-def _convert(table: Incoming, reader: Reader, *, is_owned: bool = False) -> Any:
+def _convert(table: Incoming, reader: TableType, *, is_owned: bool = False) -> Any:
     library = arrow_side(reader)
-    if reader is Reader.PANDAS:
+    if reader is TableType.PANDAS:
         return library.read(table, is_owned=is_owned)
     return library.stream(table) if reader.is_lazy else library.read(table)
 
@@ -64,7 +64,8 @@ class _File(Incoming):
     """A part that is opened only when it has to be."""
 
     def __init__(self, part: Part, *, eager: bool) -> None:
-        self.part, self.eager = part, eager
+        self.part = part
+        self.eager = eager
 
     @cached_property
     def table(self) -> Any:
@@ -90,11 +91,13 @@ class _File(Incoming):
         return self.part.content.details.get("signature") or scanning.identity(self.table), scan_key(self.part)
 
 
-def _scan(run: Sequence[_File], reader: Reader) -> Any:
+def _scan(run: Sequence[_File], reader: TableType) -> Any:
     """Files that are alike, of which the first speaks for all."""
-    first, parts = run[0], [file.part for file in run]
-    sources, added = [part.source for part in parts], constants(parts, first.schema.names)
-    if first.part.content.format == "parquet" and reader is Reader.DUCKDB:
+    first = run[0]
+    parts = [file.part for file in run]
+    sources = [part.source for part in parts]
+    added = constants(parts, first.schema.names)
+    if first.part.content.format == "parquet" and reader is TableType.DUCKDB:
         from airflow_provider_barca.formats.libraries import duckdb, duckdb_arrow
 
         if duckdb_arrow.scans_exactly(first.table, len(run)):
@@ -111,7 +114,7 @@ def _scan(run: Sequence[_File], reader: Reader) -> Any:
     return _convert(United([(file, file.part.dimensions) for file in run]), reader)
 
 
-def _scan_all(runs: Sequence[Sequence[_File]], reader: Reader) -> Any:
+def _scan_all(runs: Sequence[Sequence[_File]], reader: TableType) -> Any:
     """Files with different schemas. Those whose types have to change go through Arrow, which checks each value."""
     schemas = [with_constants(run[0].schema, run[0].part.dimensions) for run in runs]
     schema = unite_schemas(schemas)
@@ -133,7 +136,7 @@ def _scan_all(runs: Sequence[Sequence[_File]], reader: Reader) -> Any:
         for _ in table.stream(columns, fields.select(schema, columns)):  # to fail now, not in the middle of a query
             pass
         scans.append(_convert(table, reader))
-    return library.unite(scans if reader is Reader.DUCKDB else [scan.lazy() for scan in scans], schema)
+    return library.unite(scans if reader is TableType.DUCKDB else [scan.lazy() for scan in scans], schema)
 
 
 def _fits(own: pa.Field, united: pa.Field) -> bool:

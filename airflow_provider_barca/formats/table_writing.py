@@ -13,7 +13,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import pickle
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.libraries import arrow_side
-from airflow_provider_barca.formats.model import Content, Reader
+from airflow_provider_barca.formats.model import Content, TableType
 from airflow_provider_barca.formats.source import LocalSource
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from airflow_provider_barca.formats.arrow.table import Outgoing
 
 
-def write(value: Any, kind: Reader, path: Path, format: str) -> Content:
+def write(value: Any, kind: TableType, path: Path, format: str) -> Content:
     """
     Write a table, or raise `InexactError` if another format has to be tried.
 
     A parquet file's details let readers skip its footer: files with one `signature` can share a scan, and the engines
     in `direct` read them rightly with no help.
     """
-    if kind in (Reader.POLARS, Reader.POLARS_LAZY) and format != "csv":
+    if kind in (TableType.POLARS, TableType.POLARS_LAZY) and format != "csv":
         from airflow_provider_barca.formats.libraries import polars
 
         schema = value.collect_schema()
@@ -38,7 +38,7 @@ def write(value: Any, kind: Reader, path: Path, format: str) -> Content:
             direct = ["polars", "duckdb"] if format == "parquet" and polars.is_same_in_duckdb(schema) else ["polars"]
             details = {"signature": _signature(repr(schema).encode()), "direct": direct}
             return Content(format, kind.value, rows, _polars_columns(schema), details)
-    if kind is Reader.DUCKDB and format == "parquet" and (content := _write_by_duckdb(value, path)):
+    if kind is TableType.DUCKDB and format == "parquet" and (content := _write_by_duckdb(value, path)):
         return content
     return write_through_arrow(arrow_side(kind).outgoing(value), kind, path, format)
 
@@ -57,10 +57,10 @@ def _write_by_duckdb(relation: Any, path: Path) -> Content | None:
     needs_help = has_infinity or any(kind == "int128" for _, kind in columns)
     signature = _signature(repr(("duckdb", columns, has_infinity)).encode())
     details = {"signature": signature, "direct": ["duckdb"] if needs_help else ["polars", "duckdb"]}
-    return Content("parquet", Reader.DUCKDB.value, rows, columns, details)
+    return Content("parquet", TableType.DUCKDB.value, rows, columns, details)
 
 
-def write_through_arrow(table: Outgoing, kind: Reader, path: Path, format: str) -> Content:
+def write_through_arrow(table: Outgoing, kind: TableType, path: Path, format: str) -> Content:
     table = table.with_a_column()
     has_run = False
 
@@ -102,20 +102,20 @@ def _signature(identity: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(identity)
 
 
-def write_pickle(value: Any, kind: Reader, path: Path) -> Content:
+def write_pickle(value: Any, kind: TableType, path: Path) -> Content:
     """A lazy table is collected: a pickle of its plan would carry no data."""
-    if kind is Reader.DUCKDB:
+    if kind is TableType.DUCKDB:
         import pyarrow as pa
 
         from airflow_provider_barca.formats.arrow.convert import conform
 
         schema, pieces = arrow_side(kind).outgoing(value)
         value = pa.concat_tables([pa.Table.from_batches([], schema), *(conform(piece, schema) for piece in pieces)])
-    elif kind is Reader.POLARS_LAZY:
+    elif kind is TableType.POLARS_LAZY:
         value = value.collect()
     pickle.dump(value, path)
-    describe = _arrow_columns if kind in (Reader.ARROW, Reader.DUCKDB) else _polars_columns
-    columns = _pandas_columns(value) if kind is Reader.PANDAS else describe(value.schema)
+    describe = _arrow_columns if kind in (TableType.ARROW, TableType.DUCKDB) else _polars_columns
+    columns = _pandas_columns(value) if kind is TableType.PANDAS else describe(value.schema)
     return Content("pickle", kind.value, len(value), columns)
 
 

@@ -12,7 +12,7 @@ from airflow_provider_barca.formats import json, pickle, table_reading, table_wr
 from airflow_provider_barca.formats.detect import is_stream, refuse_subclass, table_type, type_name
 from airflow_provider_barca.formats.faults import InexactError, full_disk_as_os_error
 from airflow_provider_barca.formats.file import File
-from airflow_provider_barca.formats.model import SERIALIZERS, Content, Part, Reader
+from airflow_provider_barca.formats.model import SERIALIZERS, Content, Part, TableType
 from airflow_provider_barca.formats.source import Source
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def first_format(value: object, serializer: str | None) -> str:
     return serializer or ("parquet" if table_type(value) or is_stream(value) else "json")
 
 
-def read(source: Source, content: Content, reader: Reader | None = None) -> Any:
+def read(source: Source, content: Content, reader: TableType | None = None) -> Any:
     """The value in one artifact. A table arrives as `reader`'s type, or else as the type that was returned."""
     if content.format == "json":
         return json.read(source, content)

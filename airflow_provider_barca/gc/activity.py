@@ -52,10 +52,12 @@ def read_activity(cutoff: float) -> Activity:
         unfinished = set()
         rows: Any = session.execute(_of_all_attempts(tasks.where(_EXECUTING))).all()
         for dag_id, task_id, run_id, start in rows:
-            task, began = (slug(dag_id), slug(task_id)), start.timestamp() - _CLOCK_SLACK_SECONDS if start else 0
+            task = (slug(dag_id), slug(task_id))
+            began = start.timestamp() - _CLOCK_SLACK_SECONDS if start else 0
             executing[task] = min(began, executing.get(task, began))
             unfinished.add((slug(dag_id), slug(run_id)))
-        runs, ended_lately = set(), set()
+        runs = set()
+        ended_lately = set()
         rows = session.execute(select(DagRun.dag_id, DagRun.run_id, DagRun.state, DagRun.end_date))
         for dag_id, run_id, state, end in rows:
             runs.add(run := (slug(dag_id), slug(run_id)))
@@ -112,7 +114,8 @@ def _newest_rows() -> Any:
 
 def _is_unconsumed(session: Session, since: dt.datetime) -> Any:
     """Whether an event is young, or Airflow may yet give it to a run."""
-    key_log, partition_run = assets.PartitionedAssetKeyLog, assets.AssetPartitionDagRun
+    key_log = assets.PartitionedAssetKeyLog
+    partition_run = assets.AssetPartitionDagRun
     awaiting_a_run = select(partition_run.id).where(partition_run.created_dag_run_id.is_(None))
     return or_(
         AssetEvent.timestamp >= since,
@@ -124,7 +127,8 @@ def _is_unconsumed(session: Session, since: dt.datetime) -> Any:
 
 def _backlog(session: Session) -> Any:
     """The events that Dags with `catchup` have not had. Those are in no queue until the next event comes."""
-    direct, by_alias = assets.DagScheduleAssetReference, assets.DagScheduleAssetAliasReference
+    direct = assets.DagScheduleAssetReference
+    by_alias = assets.DagScheduleAssetAliasReference
     dag_ids = session.scalars(select(direct.dag_id).union(select(by_alias.dag_id))).all()
     catching_up = [dag_id for dag_id in dag_ids if _catches_up(dag_id, session)]
     aliased = assets.asset_alias_asset_event_association_table.c

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from airflow_provider_barca.catalog.catalog import REAL_RESULTS, TESTED_RESULTS
 from airflow_provider_barca.catalog.entries import Entry, entries_of, partition_hash
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 from airflow_provider_barca.store.artifact import KEY_PATTERN, LISTS_PARTS, Artifact, Producer
 from airflow_provider_barca.store.store import Store
 
@@ -52,7 +52,7 @@ class Shelf:
         return self.pending + self.history
 
 
-def check_versions(objects: Objects) -> None:
+def check_versions(objects: ObjectStore) -> None:
     for folder in _VERSIONED:
         if newer := [name for name in objects.folders(folder) if re.fullmatch(r"v[0-9]+", name) and name != "v1"]:
             raise BarcaError(
@@ -61,7 +61,7 @@ def check_versions(objects: Objects) -> None:
             )
 
 
-def dataset_folders(objects: Objects) -> list[tuple[str, str]]:
+def dataset_folders(objects: ObjectStore) -> list[tuple[str, str]]:
     return [(root, f"{root}{name}/") for root in (REAL_RESULTS, TESTED_RESULTS) for name in objects.folders(root)]
 
 
@@ -72,7 +72,8 @@ def read_shelf(store: Store, root: str, folder: str, known: Collection[str] = ()
         listed = (info for info in store.objects.scan(folder + section) if info.key not in known)
         found = []
         for info, content in read_all(store.objects, (info for info in listed if any(entries_of([info.key])))):
-            each, (entry,) = Artifact.parse(content, store, store.objects.locate(info.key)), entries_of([info.key])
+            each = Artifact.parse(content, store, store.objects.locate(info.key))
+            (entry,) = entries_of([info.key])
             holds_row = each.holds_row or each.returned == LISTS_PARTS
             facts = each.dataset or "", each.key, holds_row, each.producer, each.stored_at.timestamp()
             partitions = tuple(map(partition_hash, each.covers)) or (entry.partition,)
@@ -84,7 +85,7 @@ def read_shelf(store: Store, root: str, folder: str, known: Collection[str] = ()
     return Shelf(root, folder, records("pending/"), records("history/"))
 
 
-def read_all(objects: Objects, infos: Iterable[ObjectInfo]) -> Iterator[tuple[ObjectInfo, bytes]]:
+def read_all(objects: ObjectStore, infos: Iterable[ObjectInfo]) -> Iterator[tuple[ObjectInfo, bytes]]:
     """The small objects that are still there."""
     infos = iter(infos)
     while some := list(islice(infos, _READ_AT_ONCE)):
@@ -101,7 +102,7 @@ def mentions(content: bytes | memoryview) -> set[str]:
     return {found[0].decode() for found in _MENTION.finditer(content)}
 
 
-def with_members(objects: Objects, keys: Iterable[str], not_rows: Collection[str]) -> set[str]:
+def with_members(objects: ObjectStore, keys: Iterable[str], not_rows: Collection[str]) -> set[str]:
     """`keys`, and at any depth the artifacts that those which are stored XCom rows refer to."""
     found = set(keys)
     waiting = list(found)
@@ -114,7 +115,7 @@ def with_members(objects: Objects, keys: Iterable[str], not_rows: Collection[str
     return found
 
 
-def _members(objects: Objects, key: str) -> set[str]:
+def _members(objects: ObjectStore, key: str) -> set[str]:
     source = objects.source(key)
     with suppress(MissingObjectError, FileNotFoundError), source.open() as stream:
         if stream.read(len(_ROW_WITH_REFERENCES)) == _ROW_WITH_REFERENCES:

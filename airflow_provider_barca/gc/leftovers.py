@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from airflow_provider_barca.errors import StoreRefusedError
 from airflow_provider_barca.storage.local import SCRATCH_FOLDER
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ class Leftover(NamedTuple):
     upload_id: str = ""
 
 
-def find_leftovers(objects: Objects, before: float) -> list[Leftover]:
+def find_leftovers(objects: ObjectStore, before: float) -> list[Leftover]:
     if objects.is_local:
         return [Leftover(info.key, info.size) for info in objects.scan(f"{SCRATCH_FOLDER}/") if info.modified < before]
     try:
@@ -29,7 +29,7 @@ def find_leftovers(objects: Objects, before: float) -> list[Leftover]:
         return []
 
 
-def remove_leftover(objects: Objects, leftover: Leftover) -> None:
+def remove_leftover(objects: ObjectStore, leftover: Leftover) -> None:
     if leftover.upload_id:
         _uploads(objects).abort(leftover.key, leftover.upload_id)
     else:

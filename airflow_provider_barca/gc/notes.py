@@ -12,15 +12,15 @@ from sqlalchemy import select
 
 from airflow_provider_barca.catalog.entries import task_run_hash
 from airflow_provider_barca.compat.database.consumers import database, events_of
-from airflow_provider_barca.datasets.producer_runs import MAKERS_FOLDER, Maker
+from airflow_provider_barca.datasets.producer_runs import PRODUCER_RUNS_FOLDER, ProducerRun
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.gc.activity import mapped_task_runs
 from airflow_provider_barca.gc.inventory import Shelf, dataset_folders, read_all
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.records import SINKS_FOLDER, Layout, Written, record_key, turn_folder
-from airflow_provider_barca.storage.locks import LOCK, turn
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.sinks.records import SINKS_FOLDER, HiveLayout, Written, lock_folder, record_key
+from airflow_provider_barca.storage.locks import LOCK, lock
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.records import parse_record
 from airflow_provider_barca.store.removals import REMOVALS_FOLDER, runs_in
@@ -30,16 +30,16 @@ from airflow_provider_barca.watchers.ledger import LEDGERS, Ledger, event_id
 REMOVALS_KEPT_SECONDS = 365 * 86400
 
 
-def of_deleted_runs(objects: Objects, runs: Collection[tuple[str, str]], before: float) -> Iterator[ObjectInfo]:
+def of_deleted_runs(objects: ObjectStore, runs: Collection[tuple[str, str]], before: float) -> Iterator[ObjectInfo]:
     """A sensor passes over the note of a run that Airflow no longer has."""
-    old = (info for info in objects.scan(MAKERS_FOLDER) if info.modified < before)
+    old = (info for info in objects.scan(PRODUCER_RUNS_FOLDER) if info.modified < before)
     for info, content in read_all(objects, old):
         with suppress(BarcaError):  # It is not barca's.
-            if (info.key.split("/")[2], slug(parse_record(content, Maker, info.key).run_id)) not in runs:
+            if (info.key.split("/")[2], slug(parse_record(content, ProducerRun, info.key).run_id)) not in runs:
                 yield info
 
 
-def of_forgotten_maps(objects: Objects, shelves: Iterable[Shelf], before: float) -> list[ObjectInfo]:
+def of_forgotten_maps(objects: ObjectStore, shelves: Iterable[Shelf], before: float) -> list[ObjectInfo]:
     """The marks of a mapped task's run that has no result left, and that no clear can bring back."""
     recorded = {task_run_hash(record.producer) for shelf in shelves for record in shelf.records}
     marks = [
@@ -53,16 +53,17 @@ def of_forgotten_maps(objects: Objects, shelves: Iterable[Shelf], before: float)
     return [info for info, task_run in marks if task_run not in known]
 
 
-def of_old_removals(objects: Objects, runs: Collection[tuple[str, str]]) -> Iterator[ObjectInfo]:
+def of_old_removals(objects: ObjectStore, runs: Collection[tuple[str, str]]) -> Iterator[ObjectInfo]:
     """A note outlasts the runs that made its files, because a later run may have had them from the cache."""
-    known, before = {run for _, run in runs}, time.time() - REMOVALS_KEPT_SECONDS
+    known = {run for _, run in runs}
+    before = time.time() - REMOVALS_KEPT_SECONDS
     for info, content in read_all(objects, (info for info in objects.scan(REMOVALS_FOLDER) if info.modified < before)):
         with suppress(BarcaError):
             if known.isdisjoint(runs_in(content, info.key)):
                 yield info
 
 
-def of_watchers(objects: Objects, before: float) -> Iterator[ObjectInfo]:
+def of_watchers(objects: ObjectStore, before: float) -> Iterator[ObjectInfo]:
     """The pages that a volume repeats, and the claims of replaced versions that no event can bring again."""
     with database() as session:
         assets = {slug(name): name for name in session.scalars(select(AssetModel.name))}
@@ -76,7 +77,8 @@ def of_watchers(objects: Objects, before: float) -> Iterator[ObjectInfo]:
 
 def _spent_ids(ledger: Ledger) -> set[str]:
     # The ledger first: what it has announced is in the database by the time that is read.
-    announced, entries = ledger.announced(), list(ledger.entries())
+    announced = ledger.announced()
+    entries = list(ledger.entries())
     current = set({entry.subject: entry.number for entry in entries if entry.state and entry.payload}.values())
     spent = {entry.id for entry in entries if first_number(entry.id) not in current}
     spent -= {entry.id for entry in entries if entry.number > announced}
@@ -84,16 +86,17 @@ def _spent_ids(ledger: Ledger) -> set[str]:
         return spent.difference(map(event_id, session.scalars(events_of(ledger.asset))))
 
 
-def of_removed_exports(objects: Objects, before: float) -> list[ObjectInfo]:
+def of_removed_exports(objects: ObjectStore, before: float) -> list[ObjectInfo]:
     """What a sink recorded of files that are all gone. A folder that this host may not see proves nothing."""
     listed = {info.key: info for info in objects.scan(SINKS_FOLDER)}
     old = {key: info for key, info in listed.items() if info.modified < before}
-    gone, seen_roots = [], set()
+    gone = []
+    seen_roots = set()
     for info, content in read_all(objects, (info for key, info in old.items() if key.endswith("/written.json"))):
         with suppress(BarcaError):  # What cannot be looked at stays.
             written = parse_record(content, Written, info.key)
             if written.root and written.files:
-                exports = open_objects(written.root)
+                exports = open_object_store(written.root)
                 if not (found := next(filter(None, map(exports.stat, written.files)), None)):
                     hosts = {writer.producer.host for writer in written.writers.values()}
                     gone.append((info, written.root, not exports.is_local or hosts == {socket.gethostname()}))
@@ -103,16 +106,16 @@ def of_removed_exports(objects: Objects, before: float) -> list[ObjectInfo]:
     records = list(roots)
     for destination in map(Destination, set(roots.values())):
         with suppress(BarcaError):
-            if (layout := old.get(record_key(destination.identity(""), Layout))) and not any(destination.keys()):
+            if (layout := old.get(record_key(destination.identity(""), HiveLayout))) and not any(destination.keys()):
                 records.append(layout)
-    # A sink that failed may have left nothing but its turn.
-    recorded = {turn_folder(key) for key in listed if key.endswith(".json")}
-    return records + [info for key, info in old.items() if "/turn/" in key and turn_folder(key) not in recorded]
+    # A sink that failed may have left nothing but its lock.
+    recorded = {lock_folder(key) for key in listed if key.endswith(".json")}
+    return records + [info for key, info in old.items() if "/turn/" in key and lock_folder(key) not in recorded]
 
 
-def forget_export(objects: Objects, record: ObjectInfo) -> bool:
+def forget_export(objects: ObjectStore, record: ObjectInfo) -> bool:
     """Unless a sink has written there since the record was listed."""
-    with turn(objects, folder := turn_folder(record.key)):
+    with lock(objects, folder := lock_folder(record.key)):
         now = objects.stat(record.key)
         # On S3 the same bytes have the same version, and only a listing's times have fractions of a second.
         if now and (now.version != record.version or now.modified > record.modified + 1):

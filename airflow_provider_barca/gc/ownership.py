@@ -41,7 +41,8 @@ def attempt_states(producers: Iterable[Producer]) -> dict[str, str | None]:
     for producer in producers:
         with suppress(ValueError):
             ids.add(UUID(producer.attempt))
-    wanted, states = list(ids), {}
+    wanted = list(ids)
+    states = {}
     query = select(TaskInstance.id, TaskInstance.state).execution_options(include_all_attempts=True)
     with database() as session:
         for start in range(0, len(wanted), _IDS_A_QUERY):

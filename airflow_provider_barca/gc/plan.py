@@ -19,13 +19,14 @@ from airflow_provider_barca.gc.activity import Activity, read_activity
 from airflow_provider_barca.gc.inventory import Record, Shelf, mentions, read_all
 from airflow_provider_barca.gc.leftovers import Leftover, find_leftovers
 from airflow_provider_barca.gc.ownership import attempt_states, check_ownership
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, KEY_PATTERN
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.records import check_version
 from airflow_provider_barca.store.store import PICKLES_FOLDER, Store
 
-TESTED_ROWS_FOLDER, HITS_FOLDER = "tested/v1/xcom/", "gc/v1/hits/"
+TESTED_ROWS_FOLDER = "tested/v1/xcom/"
+HITS_FOLDER = "gc/v1/hits/"
 UNKNOWN_WRITER_SECONDS = 86400
 """How long a writer that Airflow knows nothing of, such as `publish`, is given to finish."""
 
@@ -51,9 +52,10 @@ class Plan:
     not_rows: set[str] = field(default_factory=set)
 
 
-def held_by_tasks(objects: Objects, activity: Activity, cutoff: float) -> set[str]:
+def held_by_tasks(objects: ObjectStore, activity: Activity, cutoff: float) -> set[str]:
     """The files that runs, events and tests refer to."""
-    pins, live = objects.scan(PINS_FOLDER), activity.unfinished | activity.ended_lately
+    pins = objects.scan(PINS_FOLDER)
+    live = activity.unfinished | activity.ended_lately
     holders = [
         *(pin for pin in pins if pin.modified >= cutoff or _owner(pin.key, PINS_FOLDER) in live),
         *objects.scan(HITS_FOLDER),
@@ -72,11 +74,13 @@ def may_be_hitting(note: ObjectInfo, activity: Activity) -> bool:
     return activity.executing.get(_owner(note.key, HITS_FOLDER), math.inf) <= note.modified + UNKNOWN_WRITER_SECONDS
 
 
-class Planner:
+class GcPlanner:
     """It only reads, and in this order: files, catalog, database. So what one reading misses, a later one has."""
 
     def __init__(self, store: Store, cutoff: float, progress: Progress, *, is_sole_deployment: bool = False) -> None:
-        self._store, self._objects, self._cutoff = store, store.objects, cutoff
+        self._store = store
+        self._objects = store.objects
+        self._cutoff = cutoff
         inventory.check_versions(self._objects)
         listed = self._objects.scan(ARTIFACTS_FOLDER)
         self._files = {info.key: info for info in listed if KEY_PATTERN.fullmatch(info.key)}
@@ -125,15 +129,15 @@ class Planner:
         }
 
     def _needed(self, shelf: Shelf) -> list[Record]:
-        proposed = {record.entry for record in shelf.pending}
+        staged = {record.entry for record in shelf.pending}
         first_start = min(self._activity.executing.values(), default=math.inf)
 
         def is_settled(record: Record) -> bool:
-            return record.info.modified < first_start and not (record.entry in proposed or self._is_unfinished(record))
+            return record.info.modified < first_start and not (record.entry in staged or self._is_unfinished(record))
 
         needed = [*results.current(shelf, self._catalog(shelf), is_settled)]
         needed += [record for record in shelf.pending if self._may_yet_count(record)]
-        needed += [record for record in shelf.history if record.entry in proposed or self._is_active(record)]
+        needed += [record for record in shelf.history if record.entry in staged or self._is_active(record)]
         # A mapped result of format 1 is one thing: while any of its parts is needed, all are.
         entries = {record.entry for record in needed}
         wholes = (last for last, _ in results.results(shelf.history) if any(part.entry in entries for part in last))
@@ -145,15 +149,17 @@ class Planner:
     def _is_active(self, record: Record) -> bool:
         return record.stored_at >= self._cutoff or self._is_unfinished(record)
 
-    def _may_yet_count(self, proposal: Record) -> bool:
-        if (attempt := proposal.producer.attempt) not in self._states:
-            return self._is_active(proposal) or proposal.stored_at >= self._long_ago
-        return self._is_active(proposal) or self._states[attempt] == "success"
+    def _may_yet_count(self, staged: Record) -> bool:
+        if (attempt := staged.producer.attempt) not in self._states:
+            return self._is_active(staged) or staged.stored_at >= self._long_ago
+        return self._is_active(staged) or self._states[attempt] == "success"
 
     def _add_shelf(self, plan: Plan, shelf: Shelf, kept: set[str]) -> None:
         going: list[Record] = []
-        catalog, its_results = self._catalog(shelf), list(results.results(shelf.history))
-        partitions, last_made = defaultdict(set), {}
+        catalog = self._catalog(shelf)
+        its_results = list(results.results(shelf.history))
+        partitions = defaultdict(set)
+        last_made = {}
         for record in sorted(shelf.history, key=lambda record: record.stored_at):
             partitions[run := task_run_hash(record.producer)].add(record.entry.partition)
             last_made[run, record.entry.partition] = record
@@ -174,11 +180,12 @@ class Planner:
             # Oldest first, so that no earlier attempt shows again when a later one has gone.
             plan.records += sorted(results.pointers_to(entries, shelf, self._objects), reverse=True)
             plan.records += sorted((record.info for record in going), reverse=True)
-            plan.records += results.unused_seals(entries, shelf, self._objects)
+            plan.records += results.unused_marks(entries, shelf, self._objects)
 
     def _add_cache(self, plan: Plan, kept: set[str]) -> None:
         """The cache keeps no file. Losing one of its records costs a miss, and nothing else."""
-        tasks, remembered = f"{CACHE_FOLDER}tasks/", []
+        tasks = f"{CACHE_FOLDER}tasks/"
+        remembered = []
         for info in self._objects.scan(CACHE_FOLDER):
             levels = info.key.removeprefix(CACHE_FOLDER).split("/")
             section = levels[3] if levels[0] == "tasks" and len(levels) > 4 else levels[0]

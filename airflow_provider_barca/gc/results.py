@@ -9,7 +9,7 @@ from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.catalog.entries import Entry, entries_of
 from airflow_provider_barca.catalog.format1 import entries_by_result
 from airflow_provider_barca.gc.inventory import Record, Shelf
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 
 
 def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]) -> Iterator[Record]:
@@ -40,7 +40,7 @@ def _result_id(entry: Entry) -> str:
     return entry.name if entry.map_index < 0 else entry.tiebreak + entry.partition
 
 
-def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: Objects) -> Iterator[ObjectInfo]:
+def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: ObjectStore) -> Iterator[ObjectInfo]:
     """What lists these entries: the indexes by run and by partition, and the log of changes."""
     for index in ("runs/", "partitions/"):
         for key in objects.keys(shelf.folder + index):
@@ -51,7 +51,7 @@ def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: Objects) -> I
             yield info
 
 
-def unused_seals(removed: Collection[Entry], shelf: Shelf, objects: Objects) -> Iterator[ObjectInfo]:
+def unused_marks(removed: Collection[Entry], shelf: Shelf, objects: ObjectStore) -> Iterator[ObjectInfo]:
     remaining = {record.entry.tiebreak for record in shelf.records if record.entry not in removed}
     gone = {entry.tiebreak for entry in removed if entry.map_index >= 0} - remaining
     for folder in (f"{shelf.folder}sealed/", f"{shelf.folder}skipped/") if gone else ():

@@ -12,8 +12,8 @@ from airflow_provider_barca.gc.activity import read_activity
 from airflow_provider_barca.gc.leftovers import remove_leftover
 from airflow_provider_barca.gc.notes import forget_export
 from airflow_provider_barca.gc.plan import HITS_FOLDER, Plan, Progress, held_by_tasks, may_be_hitting
-from airflow_provider_barca.sinks.records import turn_folder
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.sinks.records import lock_folder
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 from airflow_provider_barca.store.records import encode_record
 from airflow_provider_barca.store.removals import note_removal
 from airflow_provider_barca.store.store import Store, pickle_record_key
@@ -28,7 +28,7 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     for key in plan.marks:
         objects.put(key, b"")
     for task, keys in plan.cached.items():
-        # A cache hit leaves no trace until it is proposed. This note stands in for it, also for a later `gc`.
+        # A cache hit leaves no trace until it is staged. This note stands in for it, also for a later `gc`.
         objects.put(f"{HITS_FOLDER}{task}/{os.urandom(8).hex()}.json", encode_record({"files": sorted(keys)}))
     _remove(objects, plan.records, progress, "Removing records")
 
@@ -49,14 +49,14 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     _remove(objects, pickle_records, progress, "Removing records")
     sink_records = [info for info in progress(plan.sink_records, "Removing records") if forget_export(objects, info)]
     for info in sink_records if objects.is_local else ():
-        _remove_if_empty(objects, turn_folder(info.key).rstrip("/"))
+        _remove_if_empty(objects, lock_folder(info.key).rstrip("/"))
     for leftover in plan.leftovers:
         remove_leftover(objects, leftover)
     objects.delete(note.key for note in notes if not may_be_hitting(note, activity))
     return replace(plan, files=files, pickle_records=pickle_records, sink_records=sink_records)
 
 
-def _remove(objects: Objects, infos: Sequence[ObjectInfo], progress: Progress, doing: str) -> None:
+def _remove(objects: ObjectStore, infos: Sequence[ObjectInfo], progress: Progress, doing: str) -> None:
     for start in progress(range(0, len(infos), _AT_ONCE), doing):
         keys = [info.key for info in infos[start : start + _AT_ONCE]]
         objects.delete(keys)
@@ -64,7 +64,7 @@ def _remove(objects: Objects, infos: Sequence[ObjectInfo], progress: Progress, d
             _remove_if_empty(objects, folder)
 
 
-def _remove_if_empty(objects: Objects, folder: str) -> None:
+def _remove_if_empty(objects: ObjectStore, folder: str) -> None:
     with suppress(OSError):
         while folder.count("/") >= _LEVELS_THAT_STAY:
             os.rmdir(objects.locate(folder))

@@ -23,7 +23,8 @@ class Column:
 
     def __init__(self, name: str, kinds: Sequence[Kind], null_values: Sequence[str]) -> None:
         self.name = name
-        self._kinds, self.null_values = kinds, ("", *null_values)
+        self._kinds = kinds
+        self.null_values = ("", *null_values)
         self._ruled_out: set[Kind] = set()
         self.two_way_value: str | None = None
 
@@ -63,7 +64,8 @@ class Column:
     def first_misfit(self, text: pa.Array) -> int:
         """The row at which the values stop fitting the declared type."""
         text = without(text, self.null_values)
-        fitting, failing = 0, len(text)
+        fitting = 0
+        failing = len(text)
         while failing - fitting > 1:
             middle = (fitting + failing) // 2
             fits = any(kind.convert(text[:middle]) is not None for kind in self._kinds)
@@ -97,7 +99,8 @@ def settle_doubts(path: str, columns: Sequence[Column], delimiter: str) -> None:
     """Read 1.234 and 01/02/2024 as the file's other columns show them to be meant, or refuse."""
     shown = {column.kind.assumes for column in columns if not column.rival_of(column.kind)}
     for column in columns:
-        value, assumes = column.two_way_value, column.kind.assumes
+        value = column.two_way_value
+        assumes = column.kind.assumes
         if value is None or assumes is None or not column.rival_of(column.kind):
             continue
         entry = assumes[0]

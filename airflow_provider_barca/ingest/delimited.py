@@ -29,7 +29,8 @@ T = TypeVar("T")
 
 class DelimitedFile:
     def __init__(self, file: File, options: ReadOptions, *, is_tsv: bool) -> None:
-        self.file, self._options = file, options
+        self.file = file
+        self._options = options
         self._layout = find_layout(file, options, is_tsv=is_tsv)
         self._records = Records(file, options, self._layout)
         kinds = cache(lambda declared: list_kinds(options, declared))
@@ -87,15 +88,18 @@ class DelimitedFile:
         }
         fields = self._records.parse_typed(block, plain)
         if fields is None and (trimmed := self._records.trimmed(block)) is not block:
-            block, fields = trimmed, self._records.parse_typed(trimmed, plain)
+            block = trimmed
+            fields = self._records.parse_typed(trimmed, plain)
         # Parsed as numbers, a row of NA looks like an empty row.
         if fields is None or _filled_rows(fields) is not None:
-            fields, plain = self._records.parse_text(block), {}
+            fields = self._records.parse_text(block)
+            plain = {}
         arrays = [field.chunk(0) for field in fields.columns]
         for position in sorted(set(range(len(arrays))) - self.columns.keys()):
             self._require_empty(block, position, arrays[position])
         converted = convert_fields({column: arrays[at] for at, column in self.columns.items() if at not in plain})
-        kinds, named = [], {}
+        kinds = []
+        named = {}
         for at, column in self.columns.items():
             kind, named[column.name] = converted.get(column) or (plain[at], arrays[at])
             if named[column.name] is None:

@@ -62,7 +62,8 @@ def _has_only_floats(data: bytes) -> bool:
     codes = np.frombuffer(data, np.uint8)
     in_number = (codes >= ord("-")) & (codes <= ord("9")) | is_any(codes, "eE+")
     edges = np.flatnonzero(in_number[:-1] != in_number[1:]) + 1
-    starts, ends = edges[::2], edges[1::2]
+    starts = edges[::2]
+    ends = edges[1::2]
     long = np.flatnonzero(ends - starts > SHORT_NUMBER)
     long = long[is_any(codes[starts[long] - 1], ":,[ \t")]
     texts = cut(data, edges).take(2 * long + 1).view(pa.string())

@@ -52,7 +52,8 @@ class _TypeChangedError(Exception):
 
 def read_json(file: File, options: ReadOptions, keep: Callable[[Iterable[pa.Table]], T], *, is_lines: bool) -> T:
     """Give `keep` the tables, all of one schema. It is called afresh when a value far down changes a type."""
-    shape, document = Shape(""), None if is_lines else _document_rows(file, options)
+    shape = Shape("")
+    document = None if is_lines else _document_rows(file, options)
 
     def batches() -> Generator[Rows | pa.Table]:
         if document is None:
@@ -120,10 +121,14 @@ def _not_a_table(where: str, problem: object) -> BarcaError:
 
 def _decode(file: File, block: Block) -> list[tuple[int, Any]]:
     """The JSON values that follow one another in a block, each with its line."""
-    text, values = block.data.decode(), []
-    line, counted, end = block.line, 0, 0
+    text = block.data.decode()
+    values = []
+    line = block.line
+    counted = 0
+    end = 0
     while (start := _BLANK.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, start), start
+        line = line + text.count("\n", counted, start)
+        counted = start
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:

@@ -35,7 +35,8 @@ class Shape:
     def __init__(self, place: str, depth: int = 0) -> None:
         if depth > MAX_DEPTH:
             raise ValueError(f"{place} is nested deeper than the limit of {MAX_DEPTH} levels")
-        self._place, self._depth = place, depth
+        self._place = place
+        self._depth = depth
         self._seen: set[type] = set()
         self._fields: dict[str, Shape] = {}
         self._items: Shape | None = None

@@ -123,7 +123,8 @@ def _numbers(point: str, *, is_declared: bool) -> list[Kind]:
     def signed(number: str) -> str:
         return f"[-+\u2212]?(?:{number})|[(](?:{number})[)]|(?:{number})-"
 
-    whole, assumes = rf"(?:\d*|{grouped})", ("decimal", point)
+    whole = rf"(?:\d*|{grouped})"
+    assumes = ("decimal", point)
     real = signed(rf"{whole}(?:[{point}]\d+)?(?:[eE]{_EXPONENT})?|[iI]nf(?:inity)?")
     return [
         Kind("integer", pa.int64(), signed(rf"{whole}(?:[{point}]0+)?"), partial(prepare, _INTEGER), None, assumes),

@@ -27,7 +27,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     delimiter: str
     names: list[str]
     """A name for each field of a row. A field with an empty name must stay empty."""
@@ -49,28 +49,32 @@ class _Row(NamedTuple):
         return {position for position, cell in enumerate(self.cells) if cell}
 
 
-def find_layout(file: File, options: ReadOptions, *, is_tsv: bool) -> Layout:
+def find_layout(file: File, options: ReadOptions, *, is_tsv: bool) -> CsvLayout:
     first_line, lines = _top_lines(file, options)
     delimiter = options.delimiter
     if lines and (declared := re.fullmatch(r'"?sep=([,;\t|])"?\n', lines[0])):  # Excel's convention
-        first_line, lines, delimiter = first_line + 1, lines[1:], delimiter or declared[1]
-    default, top = "\t" if is_tsv else ",", "".join(lines)
+        first_line = first_line + 1
+        lines = lines[1:]
+        delimiter = delimiter or declared[1]
+    default = "\t" if is_tsv else ","
+    top = "".join(lines)
     candidates = delimiter or [each for each in DELIMITERS if each in top or each == default]
     splits = {each: _split(lines, first_line, each, options.quote) for each in candidates}
     delimiter = delimiter or _choose_delimiter(file, splits, default)
     rows = splits[delimiter]
     if options.columns and (lines or options.skip_rows):
-        return Layout(delimiter, options.columns, first_line, first_line)
+        return CsvLayout(delimiter, options.columns, first_line, first_line)
     if not rows:
         raise empty_file_error(file)
     header, *below = _from_header(file, rows) if options.skip_rows is None else rows
     checked = next(row for row in rows if row is header or row.next_line > row.line + 1)
-    return Layout(delimiter, _names(file, header, below), header.next_line, checked.line)
+    return CsvLayout(delimiter, _names(file, header, below), header.next_line, checked.line)
 
 
 def _top_lines(file: File, options: ReadOptions) -> tuple[int, list[str]]:
     """The first lines that are to be read, and the number of the first."""
-    skipped, top = options.skip_rows or 0, b""
+    skipped = options.skip_rows or 0
+    top = b""
     with closing(read_blocks(file, options)) as blocks:
         for block in blocks:
             if top or block.data.strip():
@@ -84,7 +88,8 @@ def _top_lines(file: File, options: ReadOptions) -> tuple[int, list[str]]:
 def _split(lines: list[str], first_line: int, delimiter: str, quote: str) -> list[_Row]:
     """The first rows that are not empty. A broken row is left for the parser to report."""
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote or None, skipinitialspace=delimiter != " ")
-    rows, line = [], first_line
+    rows = []
+    line = first_line
     with suppress(csv.Error):
         for cells in reader:
             row = _Row(line, line := first_line + reader.line_num, [cell.strip() for cell in cells])

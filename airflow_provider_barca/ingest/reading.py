@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import File, Reader
+from airflow_provider_barca.formats import File, TableType
 from airflow_provider_barca.formats.source import LocalSource, Source
 from airflow_provider_barca.ingest.options import ReadOptions, parse_read_options, setting
 from airflow_provider_barca.ingest.stream import BLOCK, empty_file_error, open_bytes
-from airflow_provider_barca.utils.temporary_files import new_spool
+from airflow_provider_barca.utils.temporary_files import new_temporary_file
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,13 +31,13 @@ def is_table_file(name: str) -> bool:
 
 def read_delivered(
     files: Sequence[File],
-    reader: Reader,
+    reader: TableType,
     read_options: Mapping[str, Any] | None = None,
     dimensions: Sequence[Mapping[str, str | int | bool]] | None = None,
 ) -> Any:
     """One table of all the files, united by column name, with `dimensions[i]` as columns where file `i` lacks them.
 
-    Text is parsed in full before this returns. A lazy table scans temporary files, until `discard_spools()`.
+    Text is parsed in full before this returns. A lazy table scans temporary files, until `discard_temporary_files()`.
     """
     options = parse_read_options(read_options)
     if not files:
@@ -50,16 +50,16 @@ def read_delivered(
             if name not in table.column_names:
                 table = table.append_column(name, pa.repeat(value, table.num_rows))
         return formats.from_arrow(table, reader)
-    spools = [new_spool() for _ in files]
+    temporary_files = [new_temporary_file() for _ in files]
     with ExitStack() as cleanup:
-        for spool in spools:
-            cleanup.callback(spool.unlink, missing_ok=True)
+        for temporary_file in temporary_files:
+            cleanup.callback(temporary_file.unlink, missing_ok=True)
         try:
-            table = formats.read_foreign(_read_each(files, options, spools), reader, dimensions)
+            table = formats.read_foreign(_read_each(files, options, temporary_files), reader, dimensions)
         except BarcaError as error:
             message = str(error)
-            for file, spool in zip(files, spools, strict=True):
-                message = message.replace(str(spool), file.origin)
+            for file, temporary_file in zip(files, temporary_files, strict=True):
+                message = message.replace(str(temporary_file), file.origin)
             error.args = (message,)
             raise
         if reader.is_lazy:
@@ -80,14 +80,18 @@ def _require_format(file: File, options: ReadOptions) -> str:
     )
 
 
-def _read_each(files: Sequence[File], options: ReadOptions, spools: Sequence[Path] | None) -> list[Any]:
-    """Each file as the `Source` of a parquet file or, with no spools to write to, as an Arrow table."""
+def _read_each(files: Sequence[File], options: ReadOptions, temporary_files: Sequence[Path] | None) -> list[Any]:
+    """Each file as the `Source` of a parquet file or, with no temporary files to write to, as an Arrow table."""
     import pyarrow as pa
 
     from airflow_provider_barca.ingest.delimited import DelimitedFile, align_files
     from airflow_provider_barca.ingest.json_rows import read_json
 
-    keeps = [partial(_spool, path) for path in spools] if spools else [pa.concat_tables] * len(files)
+    keeps = (
+        [partial(_to_temporary_file, path) for path in temporary_files]
+        if temporary_files
+        else [pa.concat_tables] * len(files)
+    )
     results: list[Any] = []
     delimited: dict[int, DelimitedFile] = {}
     for index, (file, keep) in enumerate(zip(files, keeps, strict=True)):
@@ -95,8 +99,8 @@ def _read_each(files: Sequence[File], options: ReadOptions, spools: Sequence[Pat
         if format in ("csv", "tsv"):
             delimited[index] = DelimitedFile(file, options, is_tsv=format == "tsv")
             results.append(delimited[index].read(keep))
-        elif format == "parquet" and spools:
-            results.append(_parquet_source(file, options, spools[index]))
+        elif format == "parquet" and temporary_files:
+            results.append(_parquet_source(file, options, temporary_files[index]))
         else:
             results.append(read_json(file, options, keep, is_lines=format == "jsonl"))
     align_files([*delimited.values()], options)
@@ -106,7 +110,7 @@ def _read_each(files: Sequence[File], options: ReadOptions, spools: Sequence[Pat
     return results
 
 
-def _spool(path: Path, tables: Iterable[pa.Table]) -> Source:
+def _to_temporary_file(path: Path, tables: Iterable[pa.Table]) -> Source:
     import pyarrow.parquet as pq
 
     rest = iter(tables)
@@ -117,13 +121,13 @@ def _spool(path: Path, tables: Iterable[pa.Table]) -> Source:
     return LocalSource(path)
 
 
-def _parquet_source(file: File, options: ReadOptions, spool: Path) -> Source:
+def _parquet_source(file: File, options: ReadOptions, temporary_file: Path) -> Source:
     source = file.source
     # The readers map a local file into memory, and would crash if its owner rewrote it meanwhile.
     if source.is_local or file.name.lower().endswith(".gz"):
-        with open_bytes(file, options) as stream, spool.open("wb") as copy:
+        with open_bytes(file, options) as stream, temporary_file.open("wb") as copy:
             shutil.copyfileobj(stream, copy, BLOCK)
-        source = LocalSource(spool)
+        source = LocalSource(temporary_file)
     if file.size_bytes == 0:
         raise empty_file_error(file)
     return source

@@ -18,7 +18,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.ingest import stream
 from airflow_provider_barca.ingest.kinds import LONG_FLOAT, LONG_FLOAT_END, MISSING_MARKERS, Kind
-from airflow_provider_barca.ingest.layout import DELIMITERS, Layout
+from airflow_provider_barca.ingest.layout import DELIMITERS, CsvLayout
 from airflow_provider_barca.ingest.options import ReadOptions, setting
 from airflow_provider_barca.ingest.scanning import cut, find_between, is_any, literal, matches, replace
 from airflow_provider_barca.ingest.stream import Block
@@ -30,8 +30,10 @@ _TOTALS = re.compile(rb'(?i)[ ",;|\t]*(?:(?:grand )?totals?|sum|summe|gesamt):?"
 class Records:
     """The rows of one file. A table that it gives has a column for each field, and a row for each record."""
 
-    def __init__(self, file: File, options: ReadOptions, layout: Layout) -> None:
-        self.file, self.options, self.layout = file, options, layout
+    def __init__(self, file: File, options: ReadOptions, layout: CsvLayout) -> None:
+        self.file = file
+        self.options = options
+        self.layout = layout
         self.skipped_lines: set[int] = set()
         self._delimiter = delimiter = literal(layout.delimiter)
         self._quote = quote = literal(options.quote)
@@ -67,7 +69,8 @@ class Records:
 
     def _without_footer(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Each block is held back until the next has come, since the last lines may be no part of the table."""
-        footer, blank = self.options.skip_footer, f" \t\n{self.layout.delimiter}".encode()
+        footer = self.options.skip_footer
+        blank = f" \t\n{self.layout.delimiter}".encode()
         above_footer = re.compile(rb"(?:.*\n){%d}[%s]*+." % ((footer or 0) + 1, re.escape(blank)))
         held = next(blocks, Block(1, b""))
         for block in blocks:
@@ -96,7 +99,8 @@ class Records:
         floats = [position for position, kind in kinds.items() if kind.type == pa.float64()]
         if width + 2 * len(floats) > MAX_COLUMNS_IN_ONE_PATTERN:
             floats = []  # There is no room for long ones, each of which takes that of three columns.
-        fields, has_quotes = [self._field] * width, self._has_quotes(block.data)
+        fields = [self._field] * width
+        has_quotes = self._has_quotes(block.data)
         for position, kind in kinds.items():
             value = f"(?:{LONG_FLOAT if position in floats else kind.plain}|{markers}|)"
             fields[position] = f"(?:{value}|{self._quote}{value}{self._quote})" if has_quotes else value
@@ -195,15 +199,19 @@ class Records:
 
     def _mend(self, block: Block, widths: dict[int, int]) -> bytes:
         """Give each record the header's width, where that takes no more than adding or removing separators."""
-        names, delimiter, ragged = self.layout.names, self.layout.delimiter.encode(), self.options.ragged_rows
+        names = self.layout.names
+        delimiter = self.layout.delimiter.encode()
+        ragged = self.options.ragged_rows
         named = max(position for position, name in enumerate(names) if name) + 1
         no_text = 2 * self.options.quote.encode()
         empty_fields = re.compile(b"(?:(?:%s)?%s)*" % (no_text, re.escape(delimiter)))  # from a record's end backwards
-        records, line = self._split(block), block.line
+        records = self._split(block)
+        line = block.line
         for row, record in enumerate(records):
             if width := widths.get(row):
                 trailing = empty_fields.match(record[-2::-1])[0]  # type: ignore[index]
-                content, filled = record[: -1 - len(trailing)], width - trailing.count(delimiter)
+                content = record[: -1 - len(trailing)]
+                filled = width - trailing.count(delimiter)
                 if filled <= named and (width >= named or content in (b"", no_text) or ragged == "pad"):
                     records[row] = content + delimiter * (len(names) - filled) + b"\n"
                 elif ragged == "skip":

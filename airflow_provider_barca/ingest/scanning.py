@@ -40,10 +40,12 @@ def is_any(codes: np.ndarray, characters: str) -> np.ndarray:
 
 def find_between(data: bytes, these: str, those: str) -> np.ndarray:
     """The positions with one of these characters on one side and one of those on the other."""
-    codes, found = np.frombuffer(data, np.uint8), []
+    codes = np.frombuffer(data, np.uint8)
+    found = []
     for start in range(0, len(codes), WINDOW):  # Masks of a whole block would each take fresh pages.
         window = codes[start : start + WINDOW + 1]
-        is_this, is_that = is_any(window, these), is_any(window, those)
+        is_this = is_any(window, these)
+        is_that = is_any(window, those)
         found.append(np.flatnonzero(is_this[:-1] & is_that[1:] | is_that[:-1] & is_this[1:]) + start + 1)
     return np.concatenate(found)
 

@@ -9,14 +9,15 @@ from functools import lru_cache
 from pathlib import Path
 from stat import S_ISLNK
 
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 
 _STAMPED_BY_THIS_HOST = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 _COARSEST_TICK = 1.0
-_LONGEST_WRITE_BYTES, _SLOWEST_BYTES_A_SECOND = 2 << 30, 1 << 20
+_LONGEST_WRITE_BYTES = 2 << 30
+_SLOWEST_BYTES_A_SECOND = 1 << 20
 
 
-def claimed_age(objects: Objects, info: ObjectInfo) -> float:
+def claimed_age(objects: ObjectStore, info: ObjectInfo) -> float:
     """It is wrong by as much as a file server's clock is."""
     if not objects.is_local:
         return time.time() - info.modified
@@ -25,11 +26,13 @@ def claimed_age(objects: Objects, info: ObjectInfo) -> float:
     return 0
 
 
-def proven_age(objects: Objects, info: ObjectInfo) -> float:
+def proven_age(objects: ObjectStore, info: ObjectInfo) -> float:
     """The file has been as it is, and where it is under the root, for at least this long. 0 where nothing is sure."""
     if not objects.is_local:
         return 0
-    now, changed, key = time.time(), 0.0, info.key
+    now = time.time()
+    changed = 0.0
+    key = info.key
     own_devices = _own_devices(second=int(now))
     while key:  # Its folders too: the files in one that has just been moved here keep their old times.
         try:
@@ -38,7 +41,8 @@ def proven_age(objects: Objects, info: ObjectInfo) -> float:
             return 0
         if S_ISLNK(status.st_mode) or status.st_dev not in own_devices:
             return 0
-        changed, key = max(changed, status.st_ctime), key.rpartition("/")[0]
+        changed = max(changed, status.st_ctime)
+        key = key.rpartition("/")[0]
     # A write is stamped as it begins, and the file grows until it ends.
     last_write = min(info.size, _LONGEST_WRITE_BYTES) / _SLOWEST_BYTES_A_SECOND
     return max(now - changed - _COARSEST_TICK - last_write, 0)

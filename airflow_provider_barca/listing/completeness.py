@@ -58,7 +58,8 @@ def _why_unsettled(listing: Listing, sighting: Sighting, settle: float) -> Incom
 
 
 def _has_footer(listing: Listing, sighting: Sighting) -> bool:
-    key, size = sighting.info.key, sighting.info.size
+    key = sighting.info.key
+    size = sighting.info.size
     if size < 12:
         return False
     with suppress(FileNotFoundError, MissingObjectError), listing.objects.source(key, size).open() as file:

@@ -65,7 +65,8 @@ def parse_level(text: str) -> Level:
     texts = [token for _, token in tokens]
     if not wild:
         return Level(names=frozenset(["".join(texts)]))
-    start, end = "".join(texts[: wild[0]]), "".join(texts[wild[-1] + 1 :])
+    start = "".join(texts[: wild[0]])
+    end = "".join(texts[wild[-1] + 1 :])
     dimensions = tuple(token[1:-1] for kind, token in tokens if kind == "many" and token != "*")
     return Level(None, _expression(text, tokens), dimensions, start, sys.intern(end), len(wild) > len(dimensions))
 

@@ -11,7 +11,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.listing.patterns import Pattern, Route, descend, ways
 from airflow_provider_barca.listing.seeking import PAGE, begins_with, is_large, scan_local, seek
 from airflow_provider_barca.storage.object_store import ObjectInfo
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 _CPU_SHARE = 0.05
 """How much of a core may go to rereading local folders whose own times say that nothing came or went."""
@@ -51,7 +51,7 @@ class Listing:
     """Its methods block, and one thread at a time may call them."""
 
     def __init__(self, root: str) -> None:
-        self.objects = open_objects(root)
+        self.objects = open_object_store(root)
         self.files: dict[str, Sighting] = {}
         self.faults: dict[str, BarcaError] = {}
         """The folders that the last refresh could not read. What was known of them is kept."""
@@ -64,7 +64,8 @@ class Listing:
 
     def refresh(self, patterns: Sequence[Pattern]) -> list[str]:
         """Look again. Returns, in order, the keys that came, changed or went."""
-        started, cpu_before = time.monotonic(), time.thread_time()
+        started = time.monotonic()
+        cpu_before = time.thread_time()
         self.faults = {}
         self._round = _Round(started >= self._reread_at, {pattern.marker for pattern in patterns if pattern.marker})
         routes = {way for pattern in patterns for route in pattern.routes for way in ways(route)}
@@ -88,7 +89,8 @@ class Listing:
         return self._record(info, before)
 
     def take_changes(self) -> list[str]:
-        changed, self._changed = self._changed, set()
+        changed = self._changed
+        self._changed = set()
         return sorted(changed)
 
     def ordered_keys(self) -> list[str]:
@@ -106,7 +108,8 @@ class Listing:
         self._round.visited.add(name)
         folder = self._folders.setdefault(name, _Folder())
         starts = frozenset(start for route in routes if whole or len(route) == 1 for start in route[0].starts)
-        starts, with_folders = starts and starts | self._round.markers, bool(deeper) and not whole
+        starts = starts and starts | self._round.markers
+        with_folders = bool(deeper) and not whole
         stamp = stamp and (stamp, starts, with_folders)
         if self._round.rereads or not stamp or stamp != folder.stamp:
             folder.stamp = None
@@ -153,7 +156,8 @@ class Listing:
         return identity, (identity, status.st_ctime_ns) if time.time() - status.st_ctime > 1 else None
 
     def _note_files(self, folder: _Folder, found: Iterable[ObjectInfo]) -> None:
-        before, keys = time.monotonic(), set()
+        before = time.monotonic()
+        keys = set()
         try:
             for info in found:
                 keys.add(self._record(info, before).info.key)

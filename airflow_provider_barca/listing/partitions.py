@@ -15,7 +15,7 @@ from airflow_provider_barca.listing.patterns import Pattern, normal_root
 from airflow_provider_barca.listing.waits import Wait, some
 from airflow_provider_barca.listing.watch import check_marker
 from airflow_provider_barca.sinks.keys import NULL
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.partitions import value_text
 
 _ESCAPED_BY_SPARK = re.compile(r"[\x00-\x1f\x7f\"#%'*/:=?\\{\[\]^]")
@@ -33,11 +33,14 @@ class PartitionWait(Wait):
         self._values = {f"{name}={_text(value)}": value for name, values in partition for value in values}
         levels = [[f"{name}={_text(value)}" for value in values] for name, values in partition]
         self._wanted = {frozenset(folders): "/".join(folders) for folders in product(*levels)}
-        self._depth, self._partition_marker = len(partition), marker
+        self._depth = len(partition)
+        self._partition_marker = marker
         any_wanted = Level(names=frozenset(name for folder in self._values for name in _spellings(folder)))
         route = (*[any_wanted] * self._depth, ANY_FOLDERS, parse_level("*"))
         # An S3 object is complete once listed, but without a marker only time tells that no more are coming.
-        super().__init__(Pattern(root, (route,)), settle=0 if marker and not open_objects(root).is_local else settle)
+        super().__init__(
+            Pattern(root, (route,)), settle=0 if marker and not open_object_store(root).is_local else settle
+        )
         self._markers: set[str] = set()
 
     def update(self, listing: Listing, changed: Sequence[str]) -> set[str]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.listing.levels import ANY_FOLDERS, Level, parse_level
-from airflow_provider_barca.storage.local import LocalObjects
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.local import LocalObjectStore
+from airflow_provider_barca.storage.schemes import open_object_store
 
 MAX_LENGTH = 4096
 MAX_DOUBLE_STARS = 4
@@ -101,8 +101,8 @@ class Pattern:
 
 def normal_root(root: str) -> str:
     """One spelling for each folder, so that waits on it find each other."""
-    objects = open_objects(root)
-    return sys.intern(objects.root if isinstance(objects, LocalObjects) else root.removesuffix("/"))
+    objects = open_object_store(root)
+    return sys.intern(objects.root if isinstance(objects, LocalObjectStore) else root.removesuffix("/"))
 
 
 def ways(route: Route) -> list[Route]:

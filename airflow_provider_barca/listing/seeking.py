@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 
 PAGE = 1000
 """The keys in one reply of S3."""
@@ -21,7 +21,7 @@ def begins_with(starts: Collection[str]) -> Callable[[str], bool]:
     return lambda name: name[: lengths[0]] in heads and any(name[:length] in starts for length in lengths)
 
 
-def scan_local(objects: Objects, folder: str, starts: Collection[str]) -> Iterable[ObjectInfo]:
+def scan_local(objects: ObjectStore, folder: str, starts: Collection[str]) -> Iterable[ObjectInfo]:
     """Reads the folder's names, and the sizes and times of only those that begin with one of `starts`."""
     is_wanted = begins_with(starts)
     try:
@@ -32,17 +32,17 @@ def scan_local(objects: Objects, folder: str, starts: Collection[str]) -> Iterab
     return filter(None, map(objects.stat, keys))
 
 
-def is_large(objects: Objects, folder: str) -> bool:
+def is_large(objects: ObjectStore, folder: str) -> bool:
     return sum(1 for _ in islice(objects.keys(folder), PAGE + 1)) > PAGE
 
 
-def seek(objects: Objects, folder: str, starts: Collection[str]) -> list[ObjectInfo] | None:
+def seek(objects: ObjectStore, folder: str, starts: Collection[str]) -> list[ObjectInfo] | None:
     """The objects whose names begin with one of `starts`. None if they are many: a full listing then costs less."""
     keys = list(islice(_keys(objects, folder, sorted(folder + start for start in starts)), _FEW + 1))
     return None if len(keys) > _FEW else [info for key in keys if (info := objects.stat(key))]
 
 
-def _keys(objects: Objects, folder: str, starts: list[str]) -> Iterator[str]:
+def _keys(objects: ObjectStore, folder: str, starts: list[str]) -> Iterator[str]:
     stream: Iterator[str] = iter(())
     key: str | None = ""
     for start in starts:
@@ -51,7 +51,8 @@ def _keys(objects: Objects, folder: str, starts: list[str]) -> Iterator[str]:
         while key is not None and key < start:
             if not budget:
                 stream = objects.keys(folder, start_after=_just_before(start))
-            key, budget = next(stream, None), budget - 1
+            key = next(stream, None)
+            budget = budget - 1
         while key is not None and key.startswith(start):
             yield key
             key = next(stream, None)

@@ -100,7 +100,8 @@ class _Feed:
             self._hurry.set()
 
     async def _run(self) -> None:
-        listed_at, retry_at = -math.inf, math.inf
+        listed_at = -math.inf
+        retry_at = math.inf
         while True:
             await self._sleep(until=min(listed_at + self._interval, retry_at))
             now = time.monotonic()
@@ -111,7 +112,8 @@ class _Feed:
                 if not self.subscriptions:
                     del _feeds[self._key]
                     return
-                listed_at, self._interval = now, min(each.interval for each in self.subscriptions)
+                listed_at = now
+                self._interval = min(each.interval for each in self.subscriptions)
             served = [each for each in self.subscriptions if is_due or not each.is_new]
             reports, retry_at = await self._loop.run_in_executor(_threads, self._serve, served, is_due)
             for count, (subscription, report) in enumerate(reports, 1):
@@ -129,12 +131,14 @@ class _Feed:
         self, served: list[_Subscription[Any]], is_due: bool
     ) -> tuple[list[tuple[_Subscription[Any], Any]], float]:
         """The reports, and the earliest time at which a follower wants another turn."""
-        listing, had_faults = self._listing, bool(self._listing.faults)
+        listing = self._listing
+        had_faults = bool(self._listing.faults)
         try:
             changed = listing.refresh([each.follower.pattern for each in served]) if is_due else listing.take_changes()
         except Exception as error:
             return [(each, error) for each in served], math.inf
-        reports, now = [], time.monotonic()
+        reports = []
+        now = time.monotonic()
         for each in served:
             if each.is_new or changed or had_faults or listing.faults or each.follower.retry_at <= now:
                 try:

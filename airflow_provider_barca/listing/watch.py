@@ -24,12 +24,13 @@ class Watch:
     def __init__(self, pattern: Pattern, *, settle: float, marker: str | None = None) -> None:
         check_marker(marker)
         self.pattern = replace(pattern, marker=marker) if marker else pattern
-        self.settle, self.marker = settle, marker
+        self.settle = settle
+        self.marker = marker
         self.complete: dict[str, ObjectInfo] = {}
         self.incomplete: dict[str, Incomplete] = {}
         self.unmarked: dict[str, None] = {}  # An empty set takes three times the memory.
         self.fault: str | None = None
-        """A passing fault, which the next update tries to get past."""
+        """A transient error, which the next update tries to get past."""
 
         self.retry_at = math.inf
         """The `time.monotonic()` at which an update is worth making although nothing has changed."""

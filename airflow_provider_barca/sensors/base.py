@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, TaskDeferralTimeout
 
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError, NotReady, StoreUnavailableError
 from airflow_provider_barca.listing.timing import seconds
 from airflow_provider_barca.settings import require_backend
@@ -99,7 +99,7 @@ class BarcaSensor(BaseSensorOperator):
         if parent is self:
             if self.needs_backend:
                 require_backend(f"{self.operator_name} {self.task_id}")
-            Run(context).add_dimensions()
+            StepContext(context).add_dimensions()
         super()._do_render_template_fields(parent, template_fields, context, *rest, **named)
         if parent is self:
             self._check_templated()

@@ -92,7 +92,8 @@ class BarcaDatasetSensor(BarcaSensor):
         return DatasetWait(**self._awaited())
 
     def _awaited(self) -> dict[str, Any]:
-        partition, newer_than = partition_values(self.partition or {}, "T"), _time_or_age(self.newer_than)
+        partition = partition_values(self.partition or {}, "T")
+        newer_than = _time_or_age(self.newer_than)
         return {"dataset": self.dataset, "partition": partition, "newer_than": newer_than, "producer": self.producer}
 
 

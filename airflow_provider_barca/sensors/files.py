@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.compat.task_states import AirflowOutcomes
+from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.ingest import check_read_options
 from airflow_provider_barca.listing.levels import escape
@@ -21,7 +21,7 @@ from airflow_provider_barca.listing.waits import Wait, some
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
 from airflow_provider_barca.sinks.read_back import with_key_types
-from airflow_provider_barca.sinks.records import Ledger
+from airflow_provider_barca.sinks.records import SinkRecords
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.triggers.files import BarcaFileTrigger, BarcaPartitionTrigger, ListingTrigger
@@ -161,7 +161,7 @@ class BarcaPartitionSensor(_ListingSensor):
             store = open_store()
         except BarcaError:
             return found  # With no store, no sink has written here.
-        return Batch(with_key_types(found, Ledger(store, AirflowOutcomes())))
+        return Batch(with_key_types(found, SinkRecords(store, AirflowTaskStates())))
 
     def awaited(self) -> dict[str, Any]:
         return super().awaited() | {"partition": partition_values(self.partition)}

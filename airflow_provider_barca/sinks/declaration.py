@@ -53,7 +53,8 @@ class WithSinks:
 
     def __init__(self, function: Callable[..., Any], sinks: tuple[Sink, ...]) -> None:
         functools.update_wrapper(self, function)
-        self.inner, self.sinks = function, sinks
+        self.inner = function
+        self.sinks = sinks
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         # Anywhere else, the export would silently never happen.

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path, PurePosixPath
 
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.names import short_hash
 
 _AT_ONCE = 8
@@ -19,14 +19,14 @@ _UNFINISHED = ".barca-{}.tmp"
 
 class Destination:
     """
-    A request to S3 may land long after its writer has lost its turn. So each change there is conditional on `seen`,
-    the versions of the files that the writer found when its turn began.
+    A request to S3 may land long after its writer has lost its lock. So each change there is conditional on `seen`,
+    the versions of the files that the writer found when it took the lock.
 
-    :ivar guard: called before each change, and raises if the writer has lost its turn.
+    :ivar guard: called before each change, and raises if the writer has lost its lock.
     """
 
     def __init__(self, url: str) -> None:
-        self.objects = open_objects(url, private=False)
+        self.objects = open_object_store(url, private=False)
         self.root = self.objects.locate("") if self.objects.is_local else url
         self.guard: Callable[[], None] = lambda: None
 

@@ -11,34 +11,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.compat.task_states import AirflowOutcomes
+from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.hive import empty_partition, write_dataset
 from airflow_provider_barca.sinks.paths import render_path
-from airflow_provider_barca.sinks.records import Ledger, Writer
+from airflow_provider_barca.sinks.records import SinkRecords, Writer
 from airflow_provider_barca.sinks.single import write_file
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import Run
+    from airflow_provider_barca.datasets.context import StepContext
 
 log = logging.getLogger(__name__)
 
 
 def export_all(
-    sinks: Sequence[Sink], artifacts: Mapping[str | None, Artifact], names: Mapping[str, Any], run: Run
+    sinks: Sequence[Sink], artifacts: Mapping[str | None, Artifact], names: Mapping[str, Any], run: StepContext
 ) -> None:
     """Try every sink, then fail if any did. `names` are what the paths see, beside each artifact's `output`."""
     environment = run.context["dag"].get_template_env(force_sandboxed=True)
     scratch = tempfile.mkdtemp(prefix="barca-sinks-") if run.is_test else None
     if scratch:
         log.info("This is a test, so its sinks go to the scratch folder %s", scratch)
-    ledger = Ledger(open_store(f"{scratch}/.ledger") if scratch else run.store, AirflowOutcomes())
+    ledger = SinkRecords(open_store(f"{scratch}/.ledger") if scratch else run.store, AirflowTaskStates())
     failures: list[tuple[Sink, Exception]] = []
     for sink in sinks:
         try:
@@ -57,7 +57,7 @@ def export_all(
         raise BarcaError("\n".join(reasons)) from failures[0][1]
 
 
-def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger) -> None:
+def export(sink: Sink, url: str, artifact: Artifact, ledger: SinkRecords) -> None:
     writer = Writer.of(
         artifact, short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
     )
@@ -72,10 +72,11 @@ def export(sink: Sink, url: str, artifact: Artifact, ledger: Ledger) -> None:
             raise BarcaError(f"{error}. Check that folder, its permissions and its free space.") from error
 
 
-def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, Any], run: Run) -> None:
+def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, Any], run: StepContext) -> None:
     """A result with no parts empties its partition of each Hive dataset, and removes a file that held its partition."""
     environment = run.context["dag"].get_template_env(force_sandboxed=True)
-    ledger, writer = Ledger(run.store, AirflowOutcomes()), Writer.of(result, result.content_digest)
+    ledger = SinkRecords(run.store, AirflowTaskStates())
+    writer = Writer.of(result, result.content_digest)
     for sink in sinks:
         try:
             url = render_path(sink.path, names, environment)
@@ -95,5 +96,5 @@ def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, A
 
 
 def _inside(scratch: str, url: str) -> str:
-    location = open_objects(url).locate("").replace("://", "/")
+    location = open_object_store(url).locate("").replace("://", "/")
     return scratch + os.path.normpath("/" + location.lstrip("/")) + "/" * url.endswith("/")

@@ -32,7 +32,8 @@ def render_path(template: str, names: Mapping[str, Any], environment: jinja2.Env
 
     fixed = _FIXED_FOLDER.match(template)[0]  # type: ignore[index]
     try:
-        folder, rest = render(fixed), render(template[len(fixed) :])
+        folder = render(fixed)
+        rest = render(template[len(fixed) :])
     except jinja2.TemplateError as error:
         raise BarcaError(
             f"Its path cannot be rendered: {error}. It sees the step's arguments, its partition and Airflow's context."

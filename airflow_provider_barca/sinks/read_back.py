@@ -7,17 +7,17 @@ from dataclasses import replace
 from functools import cache
 
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.records import Layout, Ledger, Written
+from airflow_provider_barca.sinks.records import HiveLayout, SinkRecords, Written
 from airflow_provider_barca.store.delivery import Delivery
 
 
-def with_key_types(deliveries: Sequence[Delivery], ledger: Ledger) -> list[Delivery]:
+def with_key_types(deliveries: Sequence[Delivery], ledger: SinkRecords) -> list[Delivery]:
     """The files that a sensor found under one root, with the types that a sink recorded for their keys."""
     if not deliveries:
         return []
     root = below = Destination(deliveries[0].root).identity("")
     # The sensor's path may already name some levels of the dataset.
-    while not (layout := ledger.read(root, Layout)) and "=" in root.rpartition("/")[2]:
+    while not (layout := ledger.read(root, HiveLayout)) and "=" in root.rpartition("/")[2]:
         root = root.rpartition("/")[0]
     if not layout:
         return list(deliveries)

@@ -8,13 +8,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from airflow_provider_barca.catalog.catalog import Catalog, Outcomes
+from airflow_provider_barca.catalog.catalog import Catalog, TaskStates
 from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.storage.locks import turn
+from airflow_provider_barca.storage.locks import lock
 from airflow_provider_barca.store.artifact import Artifact, Producer
-from airflow_provider_barca.store.lineage import Source, first_lost
+from airflow_provider_barca.store.lineage import StartingInput, first_lost
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import PERIODS, Partition, sort_key
 from airflow_provider_barca.store.rank import Moment
@@ -42,7 +42,7 @@ class Writer:
     partition: Partition = field(default_factory=dict)
     entry: Entry | None = None
     """Its place in the catalog, which is its rank. Format 1 has none."""
-    batch: list[Source] = field(default_factory=list)
+    batch: list[StartingInput] = field(default_factory=list)
     """The files that it was made from, if the Dag's next run has others."""
 
     @classmethod
@@ -81,7 +81,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Layout:
+class HiveLayout:
     """What all partitions of a Hive dataset share."""
 
     dimensions: tuple[str, ...]
@@ -92,16 +92,18 @@ class Layout:
         return f"{self.format} by {', '.join([*self.dimensions, *self.columns]) or 'nothing'}"
 
 
-class Ledger:
-    def __init__(self, store: Store, outcomes: Outcomes) -> None:
-        self._store, self._objects, self._outcomes = store, store.objects, outcomes
+class SinkRecords:
+    def __init__(self, store: Store, task_states: TaskStates) -> None:
+        self._store = store
+        self._objects = store.objects
+        self._task_states = task_states
         self._versions: dict[str, str | None] = {}
 
     @contextmanager
     def hold(self, destination: Destination, key: str) -> Iterator[Written]:
         """The state of a target, which no other writer changes until the block ends."""
         place = destination.identity(key)
-        with turn(self._objects, turn_folder(record := record_key(place, Written))) as destination.guard:
+        with lock(self._objects, lock_folder(record := record_key(place, Written))) as destination.guard:
             self._versions[record] = info.version if (info := self._objects.stat(record)) else None
             destination.guard()
             yield replace(self.read(place, Written) or Written(), root=destination.root)
@@ -112,9 +114,9 @@ class Ledger:
             return load_record(self._objects, key, kind)
         return None
 
-    def write(self, place: str, record: Written | Layout) -> None:
+    def write(self, place: str, record: Written | HiveLayout) -> None:
         key = record_key(place, type(record))
-        if key in self._versions:  # A request may land after the turn is lost.
+        if key in self._versions:  # A request may land after the lock is lost.
             self._versions[key] = self._objects.put_if(key, encode_record(record), self._versions[key])
         else:
             self._objects.put(key, encode_record(record))
@@ -143,7 +145,7 @@ class Ledger:
         catalog = self._catalog(writer)
         if not writer.entry or catalog.has(writer.entry):
             return True
-        return not catalog.is_retracted(writer.entry) and self._outcomes.succeeded(writer.producer) is not False
+        return not catalog.is_retracted(writer.entry) and self._task_states.succeeded(writer.producer) is not False
 
     def _ranked(self, writer: Writer) -> Writer:
         """Format 1 recorded no partition or rank here, but its catalog has them."""
@@ -153,22 +155,23 @@ class Ledger:
         return writer
 
     def _catalog(self, writer: Writer) -> Catalog:
-        return Catalog(self._store, writer.dataset, self._outcomes)
+        return Catalog(self._store, writer.dataset, self._task_states)
 
     def _collide(self, earlier: Writer, writer: Writer) -> bool:
-        theirs, ours = earlier.producer, writer.producer
+        theirs = earlier.producer
+        ours = writer.producer
         if (theirs.dag_id, theirs.run_id, theirs.run_after) != (ours.dag_id, ours.run_id, ours.run_after):
             return False
         if (theirs.task_id, theirs.map_index) == (ours.task_id, ours.map_index):
             return False
         # A task that is cleared may deal its items to other indexes than before.
-        return earlier.clears == writer.clears or bool(self._outcomes.succeeded(theirs))
+        return earlier.clears == writer.clears or bool(self._task_states.succeeded(theirs))
 
 
 def record_key(place: str, kind: type) -> str:
     return f"{SINKS_FOLDER}{slug(place)}/{'written' if kind is Written else 'layout'}.json"
 
 
-def turn_folder(key: str) -> str:
-    """Where the writers of the target that has this key in the store take turns."""
+def lock_folder(key: str) -> str:
+    """Where the writers of the target that has this key in the store lock it."""
     return f"{SINKS_FOLDER}{key.removeprefix(SINKS_FOLDER).partition('/')[0]}/turn/"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.records import Layout, Ledger, Writer, Written
+from airflow_provider_barca.sinks.records import HiveLayout, SinkRecords, Writer, Written
 
 if TYPE_CHECKING:
     from airflow_provider_barca.sinks.staging import Staged
@@ -25,15 +25,19 @@ class ScopeWrite:
     """It touches nothing outside its scope, and passes every check before the first change."""
 
     def __init__(
-        self, sink: Sink, destination: Destination, layout: Layout, scope: str, writer: Writer, ledger: Ledger
+        self, sink: Sink, destination: Destination, layout: HiveLayout, scope: str, writer: Writer, ledger: SinkRecords
     ) -> None:
-        self._sink, self._destination, self._layout = sink, destination, layout
-        self._scope, self._writer, self._ledger = scope, writer, ledger
+        self._sink = sink
+        self._destination = destination
+        self._layout = layout
+        self._scope = scope
+        self._writer = writer
+        self._ledger = ledger
         self._location = destination.objects.locate(scope)
         self._is_partial = sink.replace == "written" and bool(layout.columns)
 
     def run(self, written: Written, stage: Callable[[], Staged]) -> None:
-        """The caller holds the scope's turn."""
+        """The caller holds the scope's lock."""
         present = self._destination.versions(self._scope)
         refuse_strangers(self._destination, (k for k in present if k not in written.files and not _is_marker(k)))
         if not self._is_partial and self._yields(written.writers.values(), present, self._location):
@@ -46,7 +50,8 @@ class ScopeWrite:
             self._write(written, present, stage())
 
     def _write(self, written: Written, present: dict[str, str], staged: Staged) -> None:
-        layout, made = self._layout, staged.files[self._scope]
+        layout = self._layout
+        made = staged.files[self._scope]
         folders = self._ours(made, written, present)
         files = {
             f"{folder}part-{number}.{layout.format}": path
@@ -61,7 +66,8 @@ class ScopeWrite:
 
         self._ledger.write(self._destination.identity(""), layout)
         written.files |= dict.fromkeys(files, "")
-        written.content, written.key_types = "", staged.key_types
+        written.content = ""
+        written.key_types = staged.key_types
         self._ledger.write(self._destination.identity(self._scope), written)
         self._replace(old, present, files, folders, marks_scope, staged.folder)
         written.content = self._writer.content if len(folders) == len(made) else ""
@@ -78,7 +84,8 @@ class ScopeWrite:
         staging: Path,
     ) -> None:
         """Markers go first and come back last, the scope's outermost, so that none is ever over mixed files."""
-        destination, empty = self._destination, staging / MARKER
+        destination = self._destination
+        empty = staging / MARKER
         empty.touch()
         markers = {folder + MARKER: empty for folder in folders - {self._scope}}
         destination.remove([self._scope + MARKER], present)

@@ -12,7 +12,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.json import write as write_json
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.records import Ledger, Writer
+from airflow_provider_barca.sinks.records import SinkRecords, Writer
 from airflow_provider_barca.store.artifact import Artifact
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 _COPY_BYTES = 16 << 20
 
 
-def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger: Ledger, staging: Path) -> None:
+def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger: SinkRecords, staging: Path) -> None:
     folder, slash, name = url.rpartition("/")
     destination = Destination(folder + slash or ".")
     location = destination.objects.locate(name)
@@ -50,7 +50,9 @@ def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger:
             file = _as_file(artifact, _format(sink, name, artifact), sink.formulas, staging / "file")
             destination.put({name: file}, present)
             log.info("Exported %s", location)
-        written.files, written.writers, written.content = version(), {"": writer}, writer.content
+        written.files = version()
+        written.writers = {"": writer}
+        written.content = writer.content
         ledger.write(destination.identity(name), written)
 
 

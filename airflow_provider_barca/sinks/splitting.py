@@ -49,7 +49,8 @@ class _Shelf:
     """:ivar spans: for each folder, where each of its batches starts in the file, and then how long it is."""
 
     def __init__(self, file: BinaryIO, schema: pa.Schema) -> None:
-        self._file, self._schema = file, schema
+        self._file = file
+        self._schema = schema
         self.spans: dict[str, array[int]] = defaultdict(lambda: array("q"))
 
     def window_bytes(self) -> int:
@@ -75,13 +76,15 @@ class _Shelf:
 
 
 def _gathered(pieces: Iterable[pa.Table], wanted_bytes: Callable[[], int]) -> Iterator[pa.Table]:
-    held, size = [], 0
+    held = []
+    size = 0
     for piece in filter(len, pieces):
         held.append(piece)
         size += piece.get_total_buffer_size()
         if size >= wanted_bytes():
             yield pa.concat_tables(held)
-            held, size = [], 0
+            held = []
+            size = 0
     if held:
         yield pa.concat_tables(held)
 

@@ -16,7 +16,7 @@ from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
 from airflow_provider_barca.sinks import tables
 from airflow_provider_barca.sinks.declaration import Sink
-from airflow_provider_barca.sinks.records import Layout
+from airflow_provider_barca.sinks.records import HiveLayout
 from airflow_provider_barca.sinks.splitting import write_each
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Partition, Value, value_text
@@ -34,11 +34,12 @@ class Staged(NamedTuple):
     """For each scope, the files of each partition's folder."""
 
 
-def make_files(artifact: Artifact, scope: str, layout: Layout, sink: Sink, folder: Path) -> Staged:
+def make_files(artifact: Artifact, scope: str, layout: HiveLayout, sink: Sink, folder: Path) -> Staged:
     table = tables.open_table(artifact)
     key_types = _key_schema(table.schema, artifact.partition, [*layout.dimensions, *layout.columns])
     kept = [position for position, name in enumerate(table.schema.names) if name not in key_types.names]
-    schema, numbers = fields.select(table.schema, kept), count()
+    schema = fields.select(table.schema, kept)
+    numbers = count()
 
     def write(pieces: Iterable[pa.Table]) -> list[Path]:
         paths = []

@@ -67,7 +67,8 @@ def _with_durations_as_text(table: Outgoing) -> Outgoing:
     def spelled(column: pa.ChunkedArray) -> Any:
         if not types.is_duration(column.type):
             return column
-        counts, digits = column.cast(pa.int64()).to_pylist(), _DIGITS[column.type.unit]
+        counts = column.cast(pa.int64()).to_pylist()
+        digits = _DIGITS[column.type.unit]
         texts = (n if n is None else f"{'-' * (n < 0)}PT{Decimal(f'{abs(n)}e-{digits}'):f}S" for n in counts)
         return pa.array(texts, pa.string())
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 0.1
+_FIRST_PAUSE_SECONDS = 0.001
+_LONGEST_PAUSE_SECONDS = 0.1
 
 
 class AbandonedError(Exception):
@@ -22,8 +23,10 @@ class GrowingFile:
 
     def __init__(self, path: Path, *, is_whole: bool = False) -> None:
         self.path = path
-        self._has_ended, self._is_abandoned = threading.Event(), False
-        self._descriptor, self._opening = -1, threading.Lock()
+        self._has_ended = threading.Event()
+        self._is_abandoned = False
+        self._descriptor = -1
+        self._opening = threading.Lock()
         if is_whole:
             self.finish()
 

@@ -1,4 +1,4 @@
-"""`Objects` in a local folder."""
+"""`ObjectStore` in a local folder."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ SCRATCH_FOLDER = ".scratch"
 _PLACING_TRIES = 8
 _WRITEBACK_BYTES = 2 << 20
 _SYNC_FILE_RANGE_WRITE = 2
-_PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
+_TRANSIENT_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 _FULL_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
-class LocalObjects:
+class LocalObjectStore:
     """With `private`, what is written is closed to all but the owner and group; otherwise the umask decides."""
 
     is_local = True
@@ -180,7 +180,7 @@ class LocalObjects:
         except OSError as error:
             if is_full_disk(error):
                 raise no_room(self.locate(key), error) from error
-            kind = StoreUnavailableError if error.errno in _PASSING_FAULTS else StoreRefusedError
+            kind = StoreUnavailableError if error.errno in _TRANSIENT_ERRORS else StoreRefusedError
             raise kind(
                 f"Cannot use {self.locate(key)}: {error.strerror}. Check that folder and its permissions."
             ) from error

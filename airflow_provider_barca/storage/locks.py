@@ -1,4 +1,4 @@
-"""Writers of one target take turns. A writer that is killed gives its turn up."""
+"""A lock that writers on any host can share. A writer that is killed gives it up."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +24,13 @@ LOCK = "lock"
 Guard = Callable[[], None]
 
 
-def turn(objects: Objects, folder: str) -> AbstractContextManager[Guard]:
-    """Wait until no other writer holds `folder`. The guard raises if the turn may since have been lost."""
+def lock(objects: ObjectStore, folder: str) -> AbstractContextManager[Guard]:
+    """Wait until no other writer holds `folder`. The guard raises if the lock may since have been lost."""
     return _locked(objects, folder) if objects.is_local else _leased(objects, folder)
 
 
 @contextmanager
-def _locked(objects: Objects, folder: str) -> Iterator[Guard]:
+def _locked(objects: ObjectStore, folder: str) -> Iterator[Guard]:
     key = folder + LOCK
     while True:  # `gc` may remove the file that this is waiting for.
         with ExitStack() as held:
@@ -48,7 +48,7 @@ def _locked(objects: Objects, folder: str) -> Iterator[Guard]:
 
 
 @contextmanager
-def _leased(objects: Objects, folder: str) -> Iterator[Guard]:
+def _leased(objects: ObjectStore, folder: str) -> Iterator[Guard]:
     key = f"{folder}{os.urandom(16).hex()}"
     done = threading.Event()
     renewed = 0.0
@@ -82,7 +82,7 @@ def _leased(objects: Objects, folder: str) -> Iterator[Guard]:
             objects.delete([key])
 
 
-def _wait_until_alone(objects: Objects, folder: str, key: str) -> float:
+def _wait_until_alone(objects: ObjectStore, folder: str, key: str) -> float:
     """Each writer signs in and then looks. Of two at once, at least one sees the other, and steps back."""
     while True:
         began = time.monotonic()
@@ -94,7 +94,7 @@ def _wait_until_alone(objects: Objects, folder: str, key: str) -> float:
         _wait_until_empty(objects, folder)
 
 
-def _wait_until_empty(objects: Objects, folder: str) -> None:
+def _wait_until_empty(objects: ObjectStore, folder: str) -> None:
     """Only this host's clock times a lease, so clocks need not agree."""
     first_seen: dict[ObjectInfo, float] = {}
     while True:

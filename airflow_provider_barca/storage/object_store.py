@@ -31,7 +31,7 @@ class ConflictError(BarcaError):
         )
 
 
-class Objects(Protocol):
+class ObjectStore(Protocol):
     """
     Objects under one root, named by keys with `/` between their levels.
 

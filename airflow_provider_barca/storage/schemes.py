@@ -1,4 +1,4 @@
-"""From a location as users write it, a folder or `s3://conn_id@bucket/prefix`, to its `Objects`."""
+"""From a location as users write it, a folder or `s3://conn_id@bucket/prefix`, to its `ObjectStore`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from airflow_provider_barca.errors import StoreRefusedError
-from airflow_provider_barca.storage.local import LocalObjects
+from airflow_provider_barca.storage.local import LocalObjectStore
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.storage.object_store import Objects
+    from airflow_provider_barca.storage.object_store import ObjectStore
     from airflow_provider_barca.storage.s3.access import Access
     from airflow_provider_barca.storage.s3.bucket import Bucket
 
@@ -21,7 +21,7 @@ _SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
 _S3_URL = re.compile(r"s3://(?:(?P<conn_id>[^:@/]*)@)?(?P<bucket>[\w.-]+)(?:/(?P<prefix>.*))?", re.DOTALL)
 
 
-def open_objects(url: str, *, private: bool = True) -> Objects:
+def open_object_store(url: str, *, private: bool = True) -> ObjectStore:
     """
     The objects under a local folder or an S3 prefix. No I/O is done, and no connection read, until they are used.
 
@@ -29,7 +29,7 @@ def open_objects(url: str, *, private: bool = True) -> Objects:
     """
     scheme = _SCHEME.match(url)
     if not scheme:
-        return LocalObjects(os.path.expanduser(url), private=private)
+        return LocalObjectStore(os.path.expanduser(url), private=private)
     # These messages leave the URL out, because it may hold a secret.
     if scheme[1] != "s3":
         raise StoreRefusedError(
@@ -45,9 +45,9 @@ def open_objects(url: str, *, private: bool = True) -> Objects:
         raise StoreRefusedError(
             f"{url} needs barca's S3 support, which is not installed. Install airflow-provider-barca[s3]."
         )
-    from airflow_provider_barca.storage.s3.objects import S3Objects
+    from airflow_provider_barca.storage.s3.objects import S3ObjectStore
 
-    return S3Objects(_bucket(parts["conn_id"] or None, parts["bucket"]), parts["prefix"] or "")
+    return S3ObjectStore(_bucket(parts["conn_id"] or None, parts["bucket"]), parts["prefix"] or "")
 
 
 @cache

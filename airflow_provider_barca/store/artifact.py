@@ -12,7 +12,7 @@ import msgspec
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.model import EXTENSIONS, Content
-from airflow_provider_barca.store.lineage import InputRecord, Lineage, Source
+from airflow_provider_barca.store.lineage import InputRecord, Lineage, StartingInput
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.partitions import Partition, make_partition, partition_id
 from airflow_provider_barca.store.rank import Moment, Rank, now
@@ -280,6 +280,6 @@ def _upgraded(reference: Reference, old: _Format1Fields) -> Reference:
     return replace(
         reference,
         rank=Rank(reference.producer.run_after, reference.stored_at, "run_after"),
-        lineage=Lineage(sources=[Source(asset, reference.partition, file) for asset, file in files.items()]),
+        lineage=Lineage(sources=[StartingInput(asset, reference.partition, file) for asset, file in files.items()]),
         format1=Format1(old.covers, is_fragment),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.file import File
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Delivery:
 
     @property
     def path(self) -> str:
-        return open_objects(self.root).locate(self.key)
+        return open_object_store(self.root).locate(self.key)
 
     def file(self) -> File:
-        source = open_objects(self.root).source(self.key, self.size_bytes)
+        source = open_object_store(self.root).source(self.key, self.size_bytes)
         return File.from_source(source, size_bytes=self.size_bytes, version=self.version)
 
     def digest(self) -> str | None:
@@ -50,7 +50,7 @@ class Delivery:
 
     def check_unchanged(self) -> None:
         """A step calls this before it reads the file, and again before its result counts."""
-        found = open_objects(self.root).stat(self.key)
+        found = open_object_store(self.root).stat(self.key)
         if found is None:
             raise BarcaError(
                 f"The delivered file {self.path} has gone. Put it back, then clear the task that found it."

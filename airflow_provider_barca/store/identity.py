@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError, StoreRefusedError
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.records import encode_record, load_record
 
 IDENTITY_KEY = "identity.json"
@@ -18,7 +18,7 @@ class _Identity:
     id: str
 
 
-def store_id(objects: Objects) -> str:
+def store_id(objects: ObjectStore) -> str:
     """The first caller creates it. It is empty if the store has none and this caller may not write."""
     if found := existing_store_id(objects):
         return found
@@ -27,14 +27,14 @@ def store_id(objects: Objects) -> str:
     return existing_store_id(objects)
 
 
-def existing_store_id(objects: Objects) -> str:
+def existing_store_id(objects: ObjectStore) -> str:
     try:
         return load_record(objects, IDENTITY_KEY, _Identity).id
     except MissingObjectError:
         return ""
 
 
-def check_shared(objects: Objects, other_id: str | None, who: str) -> None:
+def check_shared(objects: ObjectStore, other_id: str | None, who: str) -> None:
     """Fail unless this is the store in which `who` found `other_id`. No id proves nothing. It writes nothing."""
     if other_id and other_id != existing_store_id(objects):
         raise BarcaError(

@@ -25,7 +25,7 @@ class InputRecord:
 
 
 @dataclass(frozen=True)
-class Source:
+class StartingInput:
     """A file, or a Dataset's partition, that started a run. Its versions are all the same source."""
 
     asset: str
@@ -47,7 +47,7 @@ class Source:
 @dataclass(frozen=True)
 class Lineage:
     inputs: list[InputRecord] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[StartingInput] = field(default_factory=list)
     """Those of its run, and of the runs before it in a chain of Dags, that it derives from."""
     versions: dict[str, str] = field(default_factory=dict)
     """A digest of each selection and step's result that it derives from in its run. Parts must agree on these."""
@@ -64,7 +64,7 @@ class Lineage:
         )
 
 
-def first_lost(older: Iterable[Source], newer: Iterable[Source]) -> Source | None:
+def first_lost(older: Iterable[StartingInput], newer: Iterable[StartingInput]) -> StartingInput | None:
     """Find a source whose data would vanish if a result of `newer` replaced one of `older`."""
     kept = {(source.asset, source.subject) for source in newer}
     assets = {asset for asset, _ in kept}

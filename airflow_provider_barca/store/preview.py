@@ -14,7 +14,10 @@ from airflow_provider_barca.store.partitions import partition_id
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SHOWN_ROWS, _SHOWN_COLUMNS, _CELL_WIDTH, _SHOWN_JSON_BYTES = 5, 50, 24, 500
+_SHOWN_ROWS = 5
+_SHOWN_COLUMNS = 50
+_CELL_WIDTH = 24
+_SHOWN_JSON_BYTES = 500
 
 
 def describe(artifact: Artifact, rows: int = _SHOWN_ROWS) -> str:
@@ -121,5 +124,6 @@ def _html_body(artifact: Artifact) -> str:
     if not has_rows(artifact):
         return ""
     rows = list(zip(*_columns(artifact, _SHOWN_ROWS), strict=True))
-    head, body = "".join(row(cells, "th") for cells in rows[:2]), "".join(row(cells, "td") for cells in rows[2:])
+    head = "".join(row(cells, "th") for cells in rows[:2])
+    body = "".join(row(cells, "td") for cells in rows[2:])
     return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{_more_columns(artifact)}"

@@ -7,12 +7,12 @@ from typing import Any, get_origin
 
 from airflow_provider_barca import ingest
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import File, Reader, table_type
+from airflow_provider_barca.formats import File, TableType, table_type
 from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
 from airflow_provider_barca.store.batch import Batch, PerPartition
 from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.store.hive_keys import read_with_keys
-from airflow_provider_barca.store.type_hints import Wish
+from airflow_provider_barca.store.type_hints import TypeHint
 from airflow_provider_barca.utils.nesting import holds, like, substitute
 
 
@@ -23,7 +23,7 @@ def is_unread(value: Any) -> bool:
 
 def read_as(value: Any, annotation: Any) -> Any:
     """`value` with each artifact and delivery in it read as `annotation` asks."""
-    return _read(value, Wish(annotation))
+    return _read(value, TypeHint(annotation))
 
 
 def load_as(value: Any, as_type: Any) -> Any:
@@ -66,99 +66,100 @@ def _as_one(results: list[Artifact]) -> Any:
     )
 
 
-def _read(value: Any, wish: Wish) -> Any:
+def _read(value: Any, hint: TypeHint) -> Any:
     if isinstance(value, Batch) and len(value) == 1:
-        if wish.is_for_many and not _stands_for_a_list_of_one(value[0], wish.of_item(0)):
+        if hint.is_for_many and not _stands_for_a_list_of_one(value[0], hint.of_item(0)):
             # A stored list is the list that was asked for, unless a list of lists was.
-            lone = _read(value[0], wish.of_item(0))
-            return lone if isinstance(lone, list | tuple) and not wish.of_item(0).is_for_many else [lone]
-        value = value if wish.is_for_many else value[0]
+            lone = _read(value[0], hint.of_item(0))
+            return lone if isinstance(lone, list | tuple) and not hint.of_item(0).is_for_many else [lone]
+        value = value if hint.is_for_many else value[0]
     if is_unread(value):
-        if wish.is_for_many and not wish.readers and _stands_for_a_list_of_one(value, wish.of_item(0)):
-            return [_read(value, wish.of_item(0))]
-        return _read_artifact(value, wish) if isinstance(value, Artifact) else _read_delivery(value, wish)
-    if (kind := table_type(value)) and wish.readers and kind not in wish.readers:
+        if hint.is_for_many and not hint.readers and _stands_for_a_list_of_one(value, hint.of_item(0)):
+            return [_read(value, hint.of_item(0))]
+        return _read_artifact(value, hint) if isinstance(value, Artifact) else _read_delivery(value, hint)
+    if (kind := table_type(value)) and hint.readers and kind not in hint.readers:
         raise BarcaError(
-            f"A {kind.value} that was not stored as a table of its own cannot be read as {wish}. "
+            f"A {kind.value} that was not stored as a table of its own cannot be read as {hint}. "
             "Ask for the type that it has, or have a step return the table."
         )
-    if isinstance(value, list) and not value and wish.readers and not wish.is_for_many:
-        if wish.allows_none:
+    if isinstance(value, list) and not value and hint.readers and not hint.is_for_many:
+        if hint.allows_none:
             return None
-        raise BarcaError(f"One table was asked for, but none was produced. To allow that, ask for `{wish} | None`.")
+        raise BarcaError(f"One table was asked for, but none was produced. To allow that, ask for `{hint} | None`.")
     if not holds(value, is_unread):
         return [] if isinstance(value, Batch) else value
     if isinstance(value, dict):
-        if wish.readers:
+        if hint.readers:
             raise BarcaError(
                 f"One table was asked for, but there are the outputs {list(value)}. Pass one: result[key]."
             )
-        return {key: _read(item, wish.of_value(key)) for key, item in value.items()}
-    if not wish.is_for_many:
-        if wish.readers:
-            return _unite(value, wish)
-        if wish.is_for(Artifact) or wish.is_for(File):
-            raise BarcaError(f"One {wish} was asked for, but there is a list of {len(value)}. Ask for list[{wish}].")
-    return like(value, [_read(item, wish.of_item(position)) for position, item in enumerate(value)])
+        return {key: _read(item, hint.of_value(key)) for key, item in value.items()}
+    if not hint.is_for_many:
+        if hint.readers:
+            return _unite(value, hint)
+        if hint.is_for(Artifact) or hint.is_for(File):
+            raise BarcaError(f"One {hint} was asked for, but there is a list of {len(value)}. Ask for list[{hint}].")
+    return like(value, [_read(item, hint.of_item(position)) for position, item in enumerate(value)])
 
 
-def _stands_for_a_list_of_one(item: Artifact | Delivery, wish: Wish) -> bool:
+def _stands_for_a_list_of_one(item: Artifact | Delivery, hint: TypeHint) -> bool:
     """Whether `list[T]` must wrap it. A JSON or pickled result may be a list itself, and a table or a file is none."""
-    return isinstance(item, Delivery) or bool(item.table_type) or item.format == "file" or wish.is_for(Artifact)
+    return isinstance(item, Delivery) or bool(item.table_type) or item.format == "file" or hint.is_for(Artifact)
 
 
-def _read_artifact(artifact: Artifact, wish: Wish) -> Any:
+def _read_artifact(artifact: Artifact, hint: TypeHint) -> Any:
     store = artifact.store
-    if wish.is_for(Artifact):
+    if hint.is_for(Artifact):
         return artifact
     if artifact.returned == LISTS_PARTS:
-        return _read(Batch(artifact.read_parts()), wish)
+        return _read(Batch(artifact.read_parts()), hint)
     if artifact.holds_row:
-        return _read(store.unpack(artifact), wish)
+        return _read(store.unpack(artifact), hint)
     if artifact.format == "file":
-        if wish.readers:
-            return ingest.read_delivered([store.open_file(artifact)], wish.readers[0], {}, [artifact.columns_to_add])
-        if wish.is_for(bytes):
+        if hint.readers:
+            return ingest.read_delivered([store.open_file(artifact)], hint.readers[0], {}, [artifact.columns_to_add])
+        if hint.is_for(bytes):
             return store.load_bytes(artifact)
-        return store.open_file(artifact) if wish.is_for(File) else store.load(artifact)
-    if not artifact.table_type or (artifact.format == "pickle" and not wish.readers):
+        return store.open_file(artifact) if hint.is_for(File) else store.load(artifact)
+    if not artifact.table_type or (artifact.format == "pickle" and not hint.readers):
         return store.load(artifact)
-    if wish.is_for(File):
+    if hint.is_for(File):
         return store.open_file(artifact)
-    return store.load(artifact, _reader(wish, artifact.table_type))
+    return store.load(artifact, _reader(hint, artifact.table_type))
 
 
-def _read_delivery(delivery: Delivery, wish: Wish) -> Any:
-    if wish.is_for(Artifact):
+def _read_delivery(delivery: Delivery, hint: TypeHint) -> Any:
+    if hint.is_for(Artifact):
         raise BarcaError(f"{delivery} is a delivered file, not an Artifact. Ask for a File.")
-    if wish.is_for(bytes):
+    if hint.is_for(bytes):
         return delivery.file().read_bytes()
     is_table = ingest.is_table_file(delivery.key) or "format" in delivery.read_options
-    if wish.is_for(File) or not (is_table or wish.readers):
+    if hint.is_for(File) or not (is_table or hint.readers):
         return delivery.file()
-    return _read_deliveries([delivery], _reader(wish))
+    return _read_deliveries([delivery], _reader(hint))
 
 
-def _read_deliveries(deliveries: Sequence[Delivery], reader: Reader) -> Any:
+def _read_deliveries(deliveries: Sequence[Delivery], reader: TableType) -> Any:
     if any(each.key_types or None in each.columns_to_add.values() for each in deliveries):
         return read_with_keys(deliveries, reader)
-    files, columns = [each.file() for each in deliveries], [each.columns_to_add for each in deliveries]
+    files = [each.file() for each in deliveries]
+    columns = [each.columns_to_add for each in deliveries]
     return ingest.read_delivered(files, reader, deliveries[0].read_options, columns)
 
 
-def _unite(value: Sequence[Any], wish: Wish) -> Any:
+def _unite(value: Sequence[Any], hint: TypeHint) -> Any:
     items = [item for item in _flattened(value) if not is_none(item)]
     if not items:
-        return _read([], wish)
+        return _read([], hint)
     if all(isinstance(item, Artifact) and item.table_type for item in items):
-        return items[0].store.load_table(items, _reader(wish, items[0].table_type))
+        return items[0].store.load_table(items, _reader(hint, items[0].table_type))
     if all(isinstance(item, Delivery) for item in items):
         if all(item.read_options == items[0].read_options for item in items):
-            return _read_deliveries(items, _reader(wish))
-        raise BarcaError(f"Files with different read_options cannot be read as one table. Ask for list[{wish}].")
+            return _read_deliveries(items, _reader(hint))
+        raise BarcaError(f"Files with different read_options cannot be read as one table. Ask for list[{hint}].")
     odd = next(item for item in items if not (isinstance(item, Artifact) and item.table_type))
     raise BarcaError(
-        f"One table was asked for, but {odd!s:.200} is not a stored table like the rest. Ask for list[{wish}]."
+        f"One table was asked for, but {odd!s:.200} is not a stored table like the rest. Ask for list[{hint}]."
     )
 
 
@@ -172,11 +173,11 @@ def is_none(item: Any) -> bool:
     return item is None
 
 
-def _reader(wish: Wish, returned: Reader | None = None) -> Reader:
-    if wish.readers:
-        return returned if returned in wish.readers else wish.readers[0]
-    if wish.is_open:
-        return Reader.PANDAS
+def _reader(hint: TypeHint, returned: TableType | None = None) -> TableType:
+    if hint.readers:
+        return returned if returned in hint.readers else hint.readers[0]
+    if hint.is_open:
+        return TableType.PANDAS
     raise BarcaError(
-        f"A table cannot be read as {wish}. Ask for one of the classes {', '.join(each.value for each in Reader)}."
+        f"A table cannot be read as {hint}. Ask for one of the classes {', '.join(each.value for each in TableType)}."
     )

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 
 FORMAT_VERSION = 2
 
@@ -33,11 +33,11 @@ def parse_record(record: Any, kind: type[T], where: str) -> T:
         raise BarcaError(f"{where} is damaged: {error}. Clear the task that wrote it, to write it again.") from error
 
 
-def load_record(objects: Objects, key: str, kind: type[T]) -> T:
+def load_record(objects: ObjectStore, key: str, kind: type[T]) -> T:
     return parse_record(objects.get(key), kind, objects.locate(key))
 
 
-def load_records(objects: Objects, keys: Sequence[str], kind: type[T]) -> list[T]:
+def load_records(objects: ObjectStore, keys: Sequence[str], kind: type[T]) -> list[T]:
     """`load_record` for each key. A remote store answers them in parallel."""
     records = zip(keys, objects.get_many(keys), strict=True)
     return [parse_record(record, kind, objects.locate(key)) for key, record in records]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.records import encode_record, load_records, parse_record
 
 REMOVALS_FOLDER = "gc/v1/removed/"
@@ -20,14 +20,14 @@ class _Removal:
     files: list[str]
 
 
-def note_removal(objects: Objects, keys: Iterable[str]) -> None:
+def note_removal(objects: ObjectStore, keys: Iterable[str]) -> None:
     now = dt.datetime.now(dt.UTC)
     for folder, its_keys in groupby(sorted(keys), key=_folder):
         names = [key.split("/", 2)[2] for key in its_keys]
         objects.put(f"{folder}{now:%Y%m%d}-{os.urandom(8).hex()}.json", encode_record(_Removal(now, names)))
 
 
-def removed_at(objects: Objects, key: str) -> dt.datetime | None:
+def removed_at(objects: ObjectStore, key: str) -> dt.datetime | None:
     """When the file `key` was removed; or, given a run's folder, any file in it."""
     notes = [note for note in objects.keys(_folder(key)) if note.endswith(".json")]
     for removal in load_records(objects, notes, _Removal):

@@ -15,9 +15,9 @@ import xxhash
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.formats.file import File
-from airflow_provider_barca.formats.model import Part, Reader
+from airflow_provider_barca.formats.model import Part, TableType
 from airflow_provider_barca.formats.source import Source
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Description, Label, folder_of
 from airflow_provider_barca.store.integrity import check_digest, check_size
 from airflow_provider_barca.store.lineage import Lineage
@@ -31,7 +31,8 @@ _WORTH_A_THREAD_BYTES = 4 << 20
 _LAZY_DIGEST_BYTES = 32 << 20
 _REMOTE_THREADS = 16
 # An event has the schema twice, and stays under 16 kB.
-_INLINE_SCHEMA_BYTES, _INLINE_LINEAGE_BYTES = 4500, 3000
+_INLINE_SCHEMA_BYTES = 4500
+_INLINE_LINEAGE_BYTES = 3000
 
 
 class Store:
@@ -44,7 +45,7 @@ class Store:
 
     def __init__(
         self,
-        objects: Objects,
+        objects: ObjectStore,
         *,
         pickle_refusal: Callable[[], str | None],
         decode_row: Callable[[Any, Artifact], Any],
@@ -52,7 +53,8 @@ class Store:
         as_html: Callable[[Artifact], str],
     ) -> None:
         self.objects = objects
-        self.read_as, self.as_html = read_as, as_html
+        self.read_as = read_as
+        self.as_html = as_html
         self._pickle_refusal = pickle_refusal
         self._decode_row = decode_row
         self._lineages: dict[str, Lineage] = {}
@@ -111,7 +113,7 @@ class Store:
         """Store an XCom row. It is already in Airflow's encoding, which is the standard library's JSON."""
         return replace(self.save(json.dumps(row).encode(), label), format="json", returned=HOLDS_ROW)
 
-    def load(self, artifact: Artifact, reader: Reader | None = None) -> Any:
+    def load(self, artifact: Artifact, reader: TableType | None = None) -> Any:
         """The value; a table as `reader` asks, else as the type that was returned."""
         if artifact.returned == "File":
             return self.open_file(artifact)
@@ -128,7 +130,7 @@ class Store:
         """The value of the row that an artifact holds, with the artifacts in it left unread."""
         return self._decode_row(json.loads(self.load_bytes(artifact)), artifact)
 
-    def load_table(self, artifacts: Sequence[Artifact], reader: Reader) -> Any:
+    def load_table(self, artifacts: Sequence[Artifact], reader: TableType) -> Any:
         """Several tables as one, united by column name."""
         with self._checked(artifacts, reader) as sources:
             parts = [Part(source, each, each.columns_to_add) for source, each in zip(sources, artifacts, strict=True)]
@@ -136,12 +138,12 @@ class Store:
 
     def open_file(self, artifact: Artifact) -> File:
         """The stored file itself, whatever its format."""
-        with self._checked([artifact], Reader.POLARS_LAZY) as (source,):
+        with self._checked([artifact], TableType.POLARS_LAZY) as (source,):
             name = artifact.details.get("name")
             return File.from_source(source, size_bytes=artifact.size_bytes, version=artifact.digest, name=name)
 
     @contextmanager
-    def _checked(self, artifacts: Sequence[Artifact], reader: Reader | None) -> Iterator[list[Source]]:
+    def _checked(self, artifacts: Sequence[Artifact], reader: TableType | None) -> Iterator[list[Source]]:
         """Sources to read. Nothing that was read leaves the block unless the artifacts are sound."""
         sources = [self.objects.source(artifact.key, artifact.size_bytes) for artifact in artifacts]
         size = sum(artifact.size_bytes for artifact in artifacts)

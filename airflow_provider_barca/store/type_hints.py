@@ -1,4 +1,4 @@
-"""`Wish`: what an annotation asks for."""
+"""`TypeHint`: what an annotation asks for."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections import abc
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from airflow_provider_barca.formats import Reader, reader_for
+from airflow_provider_barca.formats import TableType, reader_for
 
 _SEQUENCES = (list, tuple, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection)
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
@@ -25,7 +25,7 @@ class Unresolved:
         return f"{self.text!r} (which cannot be resolved: {self.reason})"
 
 
-class Wish:
+class TypeHint:
     """Aliases, `Annotated` and unions are undone. `readers` are the table types among what is left."""
 
     def __init__(self, annotation: Any = None) -> None:
@@ -33,7 +33,7 @@ class Wish:
         options = _options(annotation)
         self.allows_none = type(None) in options
         self._options = [option for option in options if option is not type(None)]
-        self.readers: list[Reader] = [reader for option in self._options if (reader := _reader(option))]
+        self.readers: list[TableType] = [reader for option in self._options if (reader := _reader(option))]
 
     @property
     def is_open(self) -> bool:
@@ -47,17 +47,17 @@ class Wish:
     def is_for_many(self) -> bool:
         return self._container(_SEQUENCES) is not None
 
-    def of_item(self, position: int) -> Wish:
+    def of_item(self, position: int) -> TypeHint:
         container = self._container(_SEQUENCES)
         items = get_args(container)
         if get_origin(container) is tuple and ... not in items:
             items = items[position:]
-        return Wish(items[0] if items else None)
+        return TypeHint(items[0] if items else None)
 
-    def of_value(self, key: Any) -> Wish:
+    def of_value(self, key: Any) -> TypeHint:
         if typed := next(filter(typing.is_typeddict, self._options), None):
-            return Wish(typing.get_type_hints(typed).get(key))
-        return Wish(next(reversed(get_args(self._container(_MAPPINGS))), None))
+            return TypeHint(typing.get_type_hints(typed).get(key))
+        return TypeHint(next(reversed(get_args(self._container(_MAPPINGS))), None))
 
     def _container(self, kinds: tuple[Any, ...]) -> Any:
         return next((option for option in self._options if (get_origin(option) or option) in kinds), None)
@@ -77,6 +77,6 @@ def _options(annotation: Any) -> list[Any]:
     return [annotation]
 
 
-def _reader(option: Any) -> Reader | None:
+def _reader(option: Any) -> TableType | None:
     kind = get_origin(option) or option  # Such as pandera's DataFrame[Schema].
     return reader_for(kind) if isinstance(kind, type) else None

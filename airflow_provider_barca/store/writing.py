@@ -15,7 +15,7 @@ from airflow_provider_barca import formats
 from airflow_provider_barca.formats.model import EXTENSIONS, Content
 from airflow_provider_barca.storage.growing import GrowingFile
 from airflow_provider_barca.storage.local import is_full_disk, no_room
-from airflow_provider_barca.storage.object_store import Objects
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.artifact import Label, folder_of
 from airflow_provider_barca.store.integrity import digest_of
 
@@ -32,7 +32,7 @@ class Sent(NamedTuple):
 
 
 def write_artifact(
-    value: Any, label: Label, objects: Objects, serializer: str | None, *, allow_pickle: bool
+    value: Any, label: Label, objects: ObjectStore, serializer: str | None, *, allow_pickle: bool
 ) -> tuple[Content, Sent]:
     def write(path: Path) -> Content:
         try:
@@ -61,7 +61,7 @@ def write_artifact(
 
 
 @contextmanager
-def _sending(file: GrowingFile, objects: Objects, key: str, format: str) -> Iterator[Callable[[], Sent]]:
+def _sending(file: GrowingFile, objects: ObjectStore, key: str, format: str) -> Iterator[Callable[[], Sent]]:
     """Gives the function to call once the file is whole. Without that call, no object is made."""
 
     def finish() -> Sent:

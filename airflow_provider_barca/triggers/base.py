@@ -31,7 +31,10 @@ class WaitTrigger(BaseTrigger):
 
     def __init__(self, *, deadline: float, poke_interval: float, missing: str | None = None, **awaited: Any) -> None:
         super().__init__()
-        self.deadline, self.poke_interval, self.missing, self.awaited = deadline, poke_interval, missing, awaited
+        self.deadline = deadline
+        self.poke_interval = poke_interval
+        self.missing = missing
+        self.awaited = awaited
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         arguments = {"deadline": self.deadline, "poke_interval": self.poke_interval, "missing": self.missing}

@@ -65,7 +65,8 @@ class DatasetWait:
         self.catalog = open_catalog(dataset)
         self.producer = ProducerWatch(self.catalog, producer)
         self.known = known or {"tally": [], "active": []}
-        self._selector, self._newer_than = Selector.of(dict(partition)), newer_than
+        self._selector = Selector.of(dict(partition))
+        self._newer_than = newer_than
         among = self._selector.among
         self._wanted = [dict(zip(among, values, strict=True)) for values in product(*among.values())]
         self._lacking: list[Partition] = []
@@ -98,14 +99,16 @@ class DatasetWait:
             return False
         self._asked_at = time.monotonic()
         with self._asking_airflow():
-            before, self._tally = self._tally, self.producer.tally()
+            before = self._tally
+            self._tally = self.producer.tally()
             if before != self._tally and self.producer.has_success_without_result():
                 return True
             return self._tally[: len(self.known["tally"])] != self.known["tally"] or not self.known["tally"]
         return False
 
     def _find_in(self, catalog: Catalog) -> list[Artifact]:
-        dimensions, since = self._selector.among, self._since()
+        dimensions = self._selector.among
+        since = self._since()
         newest = None if dimensions else catalog.newest()
         found = [(each, newest) for each in newest.stands_for or [{}]] if newest else []
         found = catalog.find(self._selector) if dimensions else found

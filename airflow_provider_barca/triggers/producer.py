@@ -13,7 +13,7 @@ from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance as Airflo
 
 from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX
-from airflow_provider_barca.datasets.producer_runs import Maker, Makers
+from airflow_provider_barca.datasets.producer_runs import ProducerRun, ProducerRuns
 from airflow_provider_barca.store.artifact import run_folder
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.store.rank import now
@@ -32,8 +32,9 @@ class ProducerWatch:
     """
 
     def __init__(self, catalog: Catalog, producer: str | None) -> None:
-        self._catalog, self._producer = catalog, producer
-        self._found: tuple[str, str, Makers] | None = None
+        self._catalog = catalog
+        self._producer = producer
+        self._found: tuple[str, str, ProducerRuns] | None = None
         self.active: set[str] = set()
         """The runs that were seen at work on what is awaited."""
 
@@ -58,10 +59,12 @@ class ProducerWatch:
         """Whether the task has succeeded more often than the Dataset has changed, since this was last asked."""
         if not self._found:
             return False
-        (dag_id, task_id, _), asked_at = self._found, now()
+        (dag_id, task_id, _) = self._found
+        asked_at = now()
         # Of a mapped step, only the collector is not itself a map index.
         count = Airflow.get_ti_count(dag_id, -1, task_ids=_with_collector(task_id), states=["success"])
-        last, self._successes = self._successes, (count, asked_at)
+        last = self._successes
+        self._successes = (count, asked_at)
         if not last or count <= last[0]:
             return False
         self._catalog.pending()
@@ -71,8 +74,8 @@ class ProducerWatch:
         """After `tally`: what failed, if the newest run for `partition` did since `since`, and none is at work."""
         if not self._found:
             return None
-        dag_id, task_id, makers = self._found
-        runs = sorted([*makers.of(partition), *self._by_logical_date(partition)], key=lambda run: run.run_after)
+        dag_id, task_id, producer_runs = self._found
+        runs = sorted([*producer_runs.of(partition), *self._by_logical_date(partition)], key=lambda run: run.run_after)
         run_ids = list(dict.fromkeys(run.run_id for run in reversed(runs)))[:_RUNS_ASKED]
         by_run = Airflow.get_task_states(dag_id, task_ids=_with_collector(task_id), run_ids=run_ids) if runs else {}
         states = {run_id: set(by_run[run_id].values()) for run_id in run_ids if run_id in by_run}
@@ -101,10 +104,10 @@ class ProducerWatch:
         catalog = self._catalog
         return not (catalog.of_run(run_id) or removed_at(catalog.objects, run_folder(catalog.dataset, run_id)))
 
-    def _find_task(self) -> tuple[str, str, Makers] | None:
+    def _find_task(self) -> tuple[str, str, ProducerRuns] | None:
         for dag_id, task_id in self._possible_tasks():
             if Airflow.get_ti_count(dag_id, task_ids=[task_id]):
-                return dag_id, task_id, Makers(self._catalog.objects, dag_id)
+                return dag_id, task_id, ProducerRuns(self._catalog.objects, dag_id)
         return None
 
     def _possible_tasks(self) -> Iterator[tuple[str, str]]:
@@ -115,10 +118,10 @@ class ProducerWatch:
         if not self._producer and (newest := self._catalog.newest()):
             yield newest.producer.dag_id, newest.producer.task_id.removesuffix(COLLECTOR_SUFFIX)
 
-    def _by_logical_date(self, partition: Partition) -> Iterator[Maker]:
+    def _by_logical_date(self, partition: Partition) -> Iterator[ProducerRun]:
         """The task's last run on the partition's `ds`, or for no partition its last of all."""
         assert self._found
-        dag_id, task_id, makers = self._found
+        dag_id, task_id, producer_runs = self._found
         day = _date(partition.get("ds"))
         if partition and not day:
             return
@@ -126,8 +129,10 @@ class ProducerWatch:
         for map_index in (-1, 0):  # A mapped task has the first until it is expanded.
             request = GetPreviousTI(dag_id=dag_id, task_id=task_id, logical_date=end, map_index=map_index)
             ti = getattr(task_runner.SUPERVISOR_COMMS.send(request), "task_instance", None)
-            if ti and (not day or (ti.logical_date.astimezone(dt.UTC).date() == day and not makers.knows(ti.run_id))):
-                yield Maker(ti.run_id, ti.logical_date, partition, ti.end_date or ti.logical_date)
+            if ti and (
+                not day or (ti.logical_date.astimezone(dt.UTC).date() == day and not producer_runs.knows(ti.run_id))
+            ):
+                yield ProducerRun(ti.run_id, ti.logical_date, partition, ti.end_date or ti.logical_date)
 
 
 def _with_collector(task_id: str) -> list[str]:

@@ -17,7 +17,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.watchers.state import FAULT, WatcherState
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.watchers.ledger import Entry
+    from airflow_provider_barca.watchers.ledger import LedgerEntry
     from airflow_provider_barca.watchers.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ class WatcherTrigger(BaseEventTrigger):
 
     def __init__(self, *, asset: str, definition: str) -> None:
         super().__init__()
-        self.asset, self.definition = asset, definition
+        self.asset = asset
+        self.definition = definition
 
     @abstractmethod
     def make_watcher(self) -> Watcher:
@@ -100,7 +101,7 @@ class _Producer(SharedStreamProducer):
     async def aclose(self) -> None:
         await self._stream.aclose()
 
-    async def _announce(self) -> AsyncGenerator[tuple[Any, Entry], None]:
+    async def _announce(self) -> AsyncGenerator[tuple[Any, LedgerEntry], None]:
         watcher = None
         try:
             self._watcher = watcher = await asyncio.to_thread(self._trigger.make_watcher)

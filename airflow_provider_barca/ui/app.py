@@ -78,13 +78,16 @@ def dataset(request: Request, may_read: Permission, name: str, version: str = ""
 
 
 def _respond(request: Request, make_page: Callable[[], Page]) -> HTMLResponse:
-    status, nonce = 200, secrets.token_urlsafe(16)
+    status = 200
+    nonce = secrets.token_urlsafe(16)
     try:
         page = make_page()
     except Forbidden:
-        status, page = 403, Page(notice="You need the right to read the XComs of the Dag that made this.")
+        status = 403
+        page = Page(notice="You need the right to read the XComs of the Dag that made this.")
     except BarcaError as error:
-        status, page = 503, Page(notice=str(error))
+        status = 503
+        page = Page(notice=str(error))
     context: dict[str, Any] = {
         "root": "../" * ("asset_id" in request.path_params),
         "query": dict(request.query_params),

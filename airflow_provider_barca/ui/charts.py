@@ -15,7 +15,8 @@ class Bar(NamedTuple):
 
 def bars(values: Sequence[int], least_slots: int = 1) -> list[Bar]:
     """A value above zero is always tall enough to see."""
-    slot, tallest = 100 / max(len(values), least_slots), max(values, default=0) or 1
+    slot = 100 / max(len(values), least_slots)
+    tallest = max(values, default=0) or 1
     heights = [max(100 * value / tallest, 4) if value else 0 for value in values]
     return [
         Bar(round(slot * (position + 0.08), 2), round(100 - height, 2), round(slot * 0.84, 2), round(height, 2))

@@ -78,7 +78,8 @@ def dataset_page(
     else:
         wanted = f"for {partition_id(partition)}" if partition else "of that version among the newest"
         page = Page(notice=f"There is no result {wanted} that you may read.")
-    page.versions, page.link = versions, {"name": name, **link}
+    page.versions = versions
+    page.link = {"name": name, **link}
     return page
 
 

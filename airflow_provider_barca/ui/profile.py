@@ -17,8 +17,12 @@ from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.preview import cell_text, first_rows
 from airflow_provider_barca.store.records import encode_record
 
-SAMPLE_ROWS, SHOWN_ROWS, SHOWN_COLUMNS = 10_000, 10, 100
-_BINS, _TOP_VALUES, _CELL_WIDTH = 24, 3, 80
+SAMPLE_ROWS = 10_000
+SHOWN_ROWS = 10
+SHOWN_COLUMNS = 100
+_BINS = 24
+_TOP_VALUES = 3
+_CELL_WIDTH = 80
 
 
 @dataclass
@@ -57,7 +61,8 @@ def _profile_of(store_url: str, record: bytes) -> Profile:
 
 
 def profile(artifact: Artifact) -> Profile:
-    sample, kinds = first_rows(artifact, SAMPLE_ROWS, SHOWN_COLUMNS), dict(artifact.schema or ())
+    sample = first_rows(artifact, SAMPLE_ROWS, SHOWN_COLUMNS)
+    kinds = dict(artifact.schema or ())
     named = zip(sample.column_names, sample.columns, strict=True)
     return Profile([_column(name, kinds.get(name, str(values.type)), values) for name, values in named], len(sample))
 
@@ -84,7 +89,8 @@ def _add_histogram(column: Column, values: pa.ChunkedArray) -> None:
     finite = np.flatnonzero(np.isfinite(numbers))
     if len(finite):
         numbers = numbers[finite] / 2  # Halved, so that the range between any two floats is finite too.
-        least, span = numbers.min(), np.ptp(numbers)
+        least = numbers.min()
+        span = np.ptp(numbers)
         count = (
             min(_BINS, int(span * 2) + 1) if types.is_integer(values.type) or types.is_date32(values.type) else _BINS
         )

@@ -20,7 +20,8 @@ from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, parts_o
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.utils.nesting import find
 
-_MAX_ITEMS, _MAX_ROWS = 100, 1000
+_MAX_ITEMS = 100
+_MAX_ROWS = 1000
 _MAX_ROW_BYTES = 4 << 20
 
 

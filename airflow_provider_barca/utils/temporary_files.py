@@ -13,7 +13,7 @@ from uuid import uuid4
 _folders: dict[int, str] = {}
 
 
-def new_spool() -> Path:
+def new_temporary_file() -> Path:
     """A path for a parquet file, in a folder that only this user can enter."""
     if os.getpid() not in _folders:
         _folders[os.getpid()] = tempfile.mkdtemp(prefix="barca-delivered-")
@@ -21,7 +21,7 @@ def new_spool() -> Path:
 
 
 @atexit.register
-def discard_spools() -> None:
-    """Remove this process's spools. Lazy tables that `read_delivered` gave cannot be read afterwards."""
+def discard_temporary_files() -> None:
+    """Remove this process's temporary files. Lazy tables that `read_delivered` gave cannot be read afterwards."""
     if folder := _folders.pop(os.getpid(), None):
         shutil.rmtree(folder, ignore_errors=True)

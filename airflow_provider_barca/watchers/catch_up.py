@@ -65,7 +65,8 @@ def catch_up(handled: set[Consumer]) -> set[Consumer]:
 def _catch_up_one(consumer: Consumer, session: Session) -> None:
     if not (cursor := consumer.cursor(session)):
         return
-    through, missed = consumer.newest_event_at, []
+    through = consumer.newest_event_at
+    missed = []
     if consumer.catches_up and not consumer.is_paused:
         missed = consumer.missed(session, cursor)
     elif first := consumer.first_not_given(session, cursor):

@@ -13,7 +13,7 @@ from airflow_provider_barca.store.records import parse_record
 from airflow_provider_barca.watchers.ledger import HEADER, Ledger
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import Run, StartingEvent
+    from airflow_provider_barca.datasets.context import StartingEvent, StepContext
 
 CLAIMS = "claims"
 
@@ -35,7 +35,7 @@ class Claim:
     run_id: str
 
 
-def admit(run: Run) -> None:
+def admit(run: StepContext) -> None:
     """Claim the watchers' events that started `run`, and take from `run.events` those that are not its to process."""
     if run.is_test or not any(HEADER in event.extra for event in run.events):
         return
@@ -47,7 +47,7 @@ def admit(run: Run) -> None:
         raise AirflowFailException(" ".join(failures))
 
 
-def newest_of_each_subject(run: Run) -> list[StartingEvent]:
+def newest_of_each_subject(run: StepContext) -> list[StartingEvent]:
     """A Dag that takes its events in batches may be given several about one file or partition."""
     ours = [(Header.of(event), event) for event in run.events if HEADER in event.extra]
     ours.sort(key=lambda pair: first_number(pair[0].id))
@@ -65,8 +65,9 @@ def claims_folder(dag_id: str) -> str:
     return f"{CLAIMS}/{slug(dag_id)}"
 
 
-def _refusal(event: StartingEvent, run: Run) -> str | None:
-    header, ours = Header.of(event), Claim(run.dag_run.dag_id, run.dag_run.run_id)
+def _refusal(event: StartingEvent, run: StepContext) -> str | None:
+    header = Header.of(event)
+    ours = Claim(run.dag_run.dag_id, run.dag_run.run_id)
     check_shared(run.store.objects, header.store, f"The watcher of {event.asset}, in the triggerer,")
     if (only_dag := event.extra.get("only_dag", ours.dag_id)) != ours.dag_id:
         return f"This run is a duplicate: {header.subject} was announced again for {only_dag} alone."

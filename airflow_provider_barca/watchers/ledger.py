@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
-from airflow_provider_barca.storage.object_store import ObjectInfo, Objects
+from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.records import FORMAT_VERSION, encode_record, load_record, load_records
 
@@ -35,7 +35,7 @@ class Cursor(NamedTuple):
 BEGINNING = Cursor(dt.datetime.min.replace(tzinfo=dt.UTC), 0)
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
+class LedgerEntry(msgspec.Struct, omit_defaults=True):
     subject: str
     """A file's path, or a partition."""
 
@@ -81,29 +81,33 @@ class _Announced(msgspec.Struct):
 
 
 class _Page(msgspec.Struct):
-    entries: list[Entry]
+    entries: list[LedgerEntry]
 
 
 class Ledger:
     """Entries are appended a page at a time. Full volumes of pages are also kept whole, which makes reading quick."""
 
-    def __init__(self, objects: Objects, asset: str) -> None:
-        self.objects, self.asset = objects, asset
+    def __init__(self, objects: ObjectStore, asset: str) -> None:
+        self.objects = objects
+        self.asset = asset
         self.folder = f"{LEDGERS}{slug(asset)}/"
         self._pages = self._entries = 0
-        self._last_id, self._last_time = "", BEGINNING.at
+        self._last_id = ""
+        self._last_time = BEGINNING.at
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[LedgerEntry]:
         """All of them, oldest first. Read them to the end before the first `append`."""
         names = [*self.objects.folders(f"{self.folder}pages/"), *self.names("volumes")]
         for volume in sorted({int(digits) for name in names if (digits := PurePosixPath(name).name).isdecimal()}):
             if whole := self.load(f"volumes/{volume:06}", _Page):
-                pages, entries = _VOLUME_PAGES, whole.entries
+                pages = _VOLUME_PAGES
+                entries = whole.entries
             else:
                 pages, entries = self._read_pages(volume)
             if not entries:
                 continue
-            self._pages, self._last_id = volume * _VOLUME_PAGES + pages, entries[-1].id
+            self._pages = volume * _VOLUME_PAGES + pages
+            self._last_id = entries[-1].id
             self._entries = max(self._entries, *(entry.number for entry in entries))
             self.date_after(max(entry.cursor for entry in entries).at)
             # After a restore, 0.1.0 left a gap in the pages, and then filled it with later entries.
@@ -113,19 +117,23 @@ class Ledger:
         """New entries will be later than this, whatever the clock says."""
         self._last_time = max(self._last_time, time)
 
-    def append(self, entries: Sequence[Entry]) -> None:
+    def append(self, entries: Sequence[LedgerEntry]) -> None:
         """Write a page, and give its entries their numbers."""
         self.check_intact()
         now = max(dt.datetime.now(dt.UTC), self._last_time + dt.timedelta(microseconds=1))
         for number, entry in enumerate(entries, self._entries + 1):
-            entry.number, entry.id, entry.at = number, entry.id or f"{number}-{os.urandom(4).hex()}", now
+            entry.number = number
+            entry.id = entry.id or f"{number}-{os.urandom(4).hex()}"
+            entry.at = now
         volume, page = divmod(self._pages, _VOLUME_PAGES)
         key = self.key(f"pages/{volume:06}/{page:02}")
         is_full = self.objects.stat(self.key(f"volumes/{volume:06}"))  # Then `gc` may have removed its pages.
         if is_full or not self.objects.create(key, encode_record(_Page(list(entries)))):
             raise BarcaError(f"Another watcher of {self.asset} has written to its ledger. This one will read it anew.")
-        self._pages, self._entries = self._pages + 1, self._entries + len(entries)
-        self._last_id, self._last_time = entries[-1].id, now
+        self._pages = self._pages + 1
+        self._entries = self._entries + len(entries)
+        self._last_id = entries[-1].id
+        self._last_time = now
         if page == _VOLUME_PAGES - 1:
             self.save(f"volumes/{volume:06}", _Page(self._read_pages(volume)[1]))
 
@@ -183,7 +191,7 @@ class Ledger:
     def key(self, name: str) -> str:
         return f"{self.folder}{name}.json"
 
-    def _read_pages(self, volume: int) -> tuple[int, list[Entry]]:
+    def _read_pages(self, volume: int) -> tuple[int, list[LedgerEntry]]:
         """The number of the volume's next page, and its entries."""
         names = self.names(f"pages/{volume:06}")
         entries = [entry for page in self.load_many(names, _Page) for entry in page.entries]

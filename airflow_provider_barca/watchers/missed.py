@@ -113,7 +113,9 @@ class Consumer:
 
 def consumers(session: Session, until: dt.datetime) -> list[Consumer]:
     """Those whose Asset has had an event by then. It is one query, which reads no more for a longer history."""
-    by_id, by_name, by_uri = DagScheduleAssetReference, DagScheduleAssetNameReference, DagScheduleAssetUriReference
+    by_id = DagScheduleAssetReference
+    by_name = DagScheduleAssetNameReference
+    by_uri = DagScheduleAssetUriReference
     schedules = union_all(
         select(by_id.dag_id, by_id.asset_id, by_id.created_at),
         select(by_name.dag_id, AssetModel.id, by_name.created_at).join(AssetModel, AssetModel.name == by_name.name),

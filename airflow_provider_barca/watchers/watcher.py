@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.store.identity import existing_store_id, store_id
-from airflow_provider_barca.watchers.ledger import BEGINNING, PAGE_ENTRIES, Cursor, Entry, Ledger
+from airflow_provider_barca.watchers.ledger import BEGINNING, PAGE_ENTRIES, Cursor, Ledger, LedgerEntry
 from airflow_provider_barca.watchers.state import ANNOUNCED, FAULT, STORE, WatcherState
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Watcher(ABC):
         self.ledger = Ledger(open_store().objects, f"{serving}/{asset}" if serving else asset)
         self._state = WatcherState(None if serving else asset)
         self._store_id = ""
-        self._outbox: asyncio.Queue[Entry | asyncio.Task[None]] = asyncio.Queue()
+        self._outbox: asyncio.Queue[LedgerEntry | asyncio.Task[None]] = asyncio.Queue()
         self._confirmed = self._in_airflow = BEGINNING
         self._trusted_from = 0.0
         self._number_in_store: int | None = 0
@@ -61,7 +61,7 @@ class Watcher(ABC):
         self._writing = asyncio.Lock()
 
     @abstractmethod
-    def recall(self, entry: Entry) -> None:
+    def recall(self, entry: LedgerEntry) -> None:
         """Take in an entry: first all that the ledger has, then each new one."""
 
     @abstractmethod
@@ -73,7 +73,7 @@ class Watcher(ABC):
         """Why it cannot see what it watches, or empty."""
         return ""
 
-    async def announcements(self) -> AsyncGenerator[Entry, None]:
+    async def announcements(self) -> AsyncGenerator[LedgerEntry, None]:
         """The entries that Airflow may not have yet, and then each new one, in order."""
         self._store_id = await in_thread(store_id, self.ledger.objects)
         await self._state.set(STORE, self._store_id)
@@ -85,7 +85,7 @@ class Watcher(ABC):
         for task in tasks:
             task.add_done_callback(self._outbox.put_nowait)
         try:
-            while isinstance(item := await self._outbox.get(), Entry):
+            while isinstance(item := await self._outbox.get(), LedgerEntry):
                 await self._room.acquire()
                 item.store = self._store_id
                 yield item
@@ -94,7 +94,7 @@ class Watcher(ABC):
             for task in tasks:
                 task.cancel()
 
-    def confirm(self, entries: Sequence[Entry]) -> None:
+    def confirm(self, entries: Sequence[LedgerEntry]) -> None:
         """Airflow's database has the events of these, the oldest announcements that were not yet confirmed."""
         self._confirmed = max(self._confirmed, entries[-1].cursor)
         self._trusted_from = time.monotonic() + _STOPPING_SECONDS
@@ -102,7 +102,7 @@ class Watcher(ABC):
         for _ in entries:
             self._room.release()
 
-    async def record(self, entries: Sequence[Entry]) -> None:
+    async def record(self, entries: Sequence[LedgerEntry]) -> None:
         async with self._writing:
             for start in range(0, len(entries), PAGE_ENTRIES):
                 await in_thread(self.ledger.append, page := entries[start : start + PAGE_ENTRIES])
@@ -127,10 +127,11 @@ class Watcher(ABC):
             return BEGINNING
         return Cursor(dt.datetime.fromisoformat(kept["at"]), kept["number"])
 
-    def _recover(self, in_airflow: Cursor) -> list[Entry]:
+    def _recover(self, in_airflow: Cursor) -> list[LedgerEntry]:
         self._in_airflow = in_airflow
         self._number_in_store = announced = self.ledger.announced()
-        unannounced, last_number = [], 0
+        unannounced = []
+        last_number = 0
         for entry in self.ledger.entries():
             self.recall(entry)
             last_number = max(last_number, entry.number)
@@ -153,7 +154,8 @@ class Watcher(ABC):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await self._has_confirmed_more.wait()
             self._has_confirmed_more.clear()
-            cursor, fault = await self._save_cursor_in_airflow(), ""
+            cursor = await self._save_cursor_in_airflow()
+            fault = ""
             try:
                 async with self._writing:
                     await in_thread(self._check_store)
@@ -190,8 +192,10 @@ class Watcher(ABC):
             is_there = bool(existing_store_id(objects)) and any(objects.keys(self.ledger.folder))
             return is_there, self.ledger.names("volumes") + self.ledger.names("pages")
 
-        seen, still_for = await in_thread(look), 0
+        seen = await in_thread(look)
+        still_for = 0
         while still_for < (1 if seen[0] else _CHECKS_OF_AN_EMPTY_STORE):
             await asyncio.sleep(_CHECK_SECONDS)
-            before, seen = seen, await in_thread(look)
+            before = seen
+            seen = await in_thread(look)
             still_for = still_for + 1 if seen == before else 0

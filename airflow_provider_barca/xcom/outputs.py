@@ -17,7 +17,7 @@ from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 from airflow_provider_barca.compat.internals import index_states, is_task_test, stored_rows
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.compat.xcom_rows import decode_row
-from airflow_provider_barca.datasets.context import Run
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.own_results import made_by_indexes, marked_success_error, options_of
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
@@ -54,7 +54,8 @@ class TaskOutput(PlainXComArg):
         return context["ti"].xcom_pull(self.operator.task_id, key=self.key, map_indexes=None)
 
     def _newest(self, context: Mapping[str, Any]) -> Any:
-        upstream, ti = self.operator, context["ti"]
+        upstream = self.operator
+        ti = context["ti"]
         group = upstream.get_closest_mapped_task_group()
         shares_index = not upstream.is_mapped and group is not None and group in ti.task.iter_mapped_task_groups()
         is_many = upstream.get_needs_expansion() and not shares_index
@@ -156,12 +157,13 @@ def _checked(found: Any, upstream: Any, context: Mapping[str, Any]) -> Any:
         return found
     if not (upstream.partial_kwargs.get("do_xcom_push", True) if upstream.is_mapped else upstream.do_xcom_push):
         return found
-    ti, task_id = context["ti"], upstream.task_id
+    ti = context["ti"]
+    task_id = upstream.task_id
     succeeded = ti.get_ti_count(ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id], states=["success"])
     if succeeded > len(found or ()) and upstream.get_needs_expansion():
         states = index_states(ti.dag_id, ti.run_id, task_id)
         own = {ti.map_index: states.get(ti.map_index)} if found is None else states
-        made_by_indexes(upstream, own, Run(context))
+        made_by_indexes(upstream, own, StepContext(context))
     elif succeeded and found is None and not stored_rows(ti.dag_id, ti.run_id, task_id):
         raise marked_success_error(task_id)
     return found

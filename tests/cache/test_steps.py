@@ -14,7 +14,7 @@ from airflow.sdk import get_current_context, task
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, Cache, File, barca_task, get, sink
 from airflow_provider_barca.compat.stores import open_catalog, open_store
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.delivery import Delivery
 from tests.cache.project import loaded
 from tests.local_airflow import day
@@ -283,7 +283,7 @@ def test_deliveries_and_datasets_count_by_content_unless_the_step_looks_at_more(
 
         @task
         def deliver():
-            found = open_objects(str(folder)).stat(world("file"))
+            found = open_object_store(str(folder)).stat(world("file"))
             return Delivery(str(folder), found.key, found.size, found.version)
 
         @cached

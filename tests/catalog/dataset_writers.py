@@ -26,7 +26,7 @@ def catalog_at(url):
 
 def produce(catalog, hour):
     artifact = catalog.store.save(hour, label(hour))
-    catalog.propose(artifact)
+    catalog.stage(artifact)
     catalog.commit(artifact)
     return artifact
 

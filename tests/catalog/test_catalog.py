@@ -61,8 +61,8 @@ def test_the_greatest_position_stands_then_the_greatest_read_time_then_the_last_
 
 @pytest.mark.parametrize(("verdict", "seen", "left"), [(None, [], 1), (False, [], 0), (True, [1], 0)])
 def test_a_proposal_counts_only_once_its_task_has_succeeded(catalog, verdict, seen, left):
-    catalog.propose(catalog.store.save(1, label(partition={"ds": "2024-01-01"})))
-    catalog.outcomes.verdict = verdict
+    catalog.stage(catalog.store.save(1, label(partition={"ds": "2024-01-01"})))
+    catalog.task_states.verdict = verdict
 
     assert loaded(selected(catalog, Selector())) == seen
     assert len(catalog.pending()) == left
@@ -80,9 +80,9 @@ def test_parts_of_format_1_count_when_all_are_there_or_the_task_is_done(catalog)
     assert loaded(catalog.newest().read_parts()) == ["A", "B"]
 
     part("the other skipped", 0, 2, 3)
-    catalog.outcomes.done = True
+    catalog.task_states.done = True
     assert loaded(catalog.newest().read_parts()) == ["the other skipped"]
-    catalog.outcomes.done = False
+    catalog.task_states.done = False
     assert loaded(catalog.newest().read_parts()) == ["the other skipped"]
 
 
@@ -100,7 +100,7 @@ def test_a_cleared_task_of_format_1_never_gives_a_mix_of_old_and_new_parts(catal
     assert loaded(catalog.newest().read_parts()) == ["C", "B"]
 
     record_format1(catalog, "this index alone", **of(2, 2))
-    catalog.outcomes.done = True
+    catalog.task_states.done = True
     assert loaded(catalog.newest().read_parts()) == ["C", "B", "this index alone"]
 
 

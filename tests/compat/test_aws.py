@@ -17,7 +17,7 @@ import pytest
 
 from airflow_provider_barca.compat.aws import read_access
 from airflow_provider_barca.errors import StoreRefusedError
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.fault_proxy import error, running_proxy
 from tests.s3_server import ACCESS_KEY, SECRET_KEY, S3Server, make_certificate
 
@@ -67,7 +67,7 @@ def test_the_connection_outranks_the_environment(proxied_url, s3_proxy, s3_serve
     host = {"AWS_ACCESS_KEY_ID": "host", "AWS_SECRET_ACCESS_KEY": "host-secret", "AWS_SESSION_TOKEN": "host-token"}
     with running_proxy(s3_server.endpoint) as elsewhere:
         set_env(monkeypatch, {**host, "AWS_REGION": "us-west-2", "AWS_ENDPOINT_URL_S3": elsewhere.endpoint})
-        read_every_way(open_objects(proxied_url(region_name="eu-west-1")))
+        read_every_way(open_object_store(proxied_url(region_name="eu-west-1")))
 
     assert elsewhere.requests == []
     assert tokens(s3_proxy) == {None}
@@ -105,14 +105,14 @@ def test_a_secrets_backend_outranks_the_environment(s3_server, tmp_path):
 def test_two_connections_to_one_bucket_keep_their_own_credentials(proxied_url, s3_proxy):
     for token in ("first-token", "second-token"):
         s3_proxy.requests.clear()
-        read_every_way(open_objects(proxied_url(aws_session_token=token)))
+        read_every_way(open_object_store(proxied_url(aws_session_token=token)))
         assert tokens(s3_proxy) == {token}
 
 
 @pytest.mark.parametrize("reader", ["eager", "polars", "duckdb"])
 def test_an_expired_token_is_read_again_from_the_connection(proxied_url, s3_proxy, monkeypatch, reader):
     url = proxied_url(aws_session_token="old-token")
-    read = readers(open_objects(url))[reader]
+    read = readers(open_object_store(url))[reader]
     assert read() == 7
 
     set_env(monkeypatch, S3Server(s3_proxy.endpoint).env(url.rpartition("/")[2], aws_session_token="new-token"))
@@ -127,7 +127,7 @@ def test_a_role_is_assumed_and_renewed_before_it_ends(proxied_url, s3_proxy, s3_
 
     monkeypatch.setattr("airflow_provider_barca.storage.s3.access.LEASE", timedelta(0))
     url = proxied_url(role_arn=ROLE, service_config={"sts": {"endpoint_url": s3_server.endpoint}})
-    objects = open_objects(url)
+    objects = open_object_store(url)
     read_every_way(objects)
     (first,) = tokens(s3_proxy)
     assert first
@@ -144,19 +144,19 @@ def test_a_role_that_cannot_be_assumed_is_named(proxied_url, s3_proxy):
     s3_proxy.fail(error(403, "AccessDenied"))
 
     with pytest.raises(StoreRefusedError, match=r"Cannot get AWS credentials.*AssumeRole.*role_arn"):
-        open_objects(url).get("a")
+        open_object_store(url).get("a")
 
 
 def test_an_unknown_connection_does_not_fall_back_on_the_host(s3_proxy, s3_bucket, monkeypatch):
     set_env(monkeypatch, {"AWS_ACCESS_KEY_ID": "host", "AWS_SECRET_ACCESS_KEY": "host-secret"})
 
     with pytest.raises(StoreRefusedError, match=r"no Airflow connection 'unknown'.*\[barca\] store"):
-        open_objects(f"s3://unknown@{s3_bucket}").get("a")
+        open_object_store(f"s3://unknown@{s3_bucket}").get("a")
     assert s3_proxy.requests == []
 
 
 def test_with_no_connection_named_aws_default_comes_before_the_host(s3_server, s3_proxy, monkeypatch):
-    objects = open_objects(f"s3://{s3_server.make_bucket()}")
+    objects = open_object_store(f"s3://{s3_server.make_bucket()}")
     with pytest.raises(StoreRefusedError, match="Unable to locate credentials"):
         objects.put("a", b"")
 
@@ -165,14 +165,14 @@ def test_with_no_connection_named_aws_default_comes_before_the_host(s3_server, s
     assert "Credential=host/" in s3_proxy.requests[-1].headers["authorization"]
 
     set_env(monkeypatch, S3Server(s3_proxy.endpoint).env("aws_default"))
-    open_objects(f"s3://{s3_server.make_bucket()}").put("a", b"")
+    open_object_store(f"s3://{s3_server.make_bucket()}").put("a", b"")
     assert f"Credential={ACCESS_KEY}/" in s3_proxy.requests[-1].headers["authorization"]
 
 
 def test_encryption_applies_to_every_kind_of_write(proxied_url, s3_server, s3_bucket):
     encryption = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "alias/barca", "BucketKeyEnabled": True}
     url = proxied_url(service_config={"s3": encryption})
-    objects = open_objects(url)
+    objects = open_object_store(url)
     objects.put("put", b"1")
     objects.create("created", b"1")
     with objects.scratch() as path:
@@ -186,7 +186,7 @@ def test_encryption_applies_to_every_kind_of_write(proxied_url, s3_server, s3_bu
 
 
 def test_unsigned_requests_carry_no_credentials(proxied_url, s3_proxy):
-    objects = open_objects(proxied_url(config_kwargs={"signature_version": "unsigned"}))
+    objects = open_object_store(proxied_url(config_kwargs={"signature_version": "unsigned"}))
 
     assert list(objects.keys("")) == []
     assert "authorization" not in s3_proxy.requests[0].headers
@@ -215,8 +215,8 @@ def test_a_body_is_signed_unless_tls_guards_it(proxied_url, s3_server, certifica
     certificate, tls = certificate_and_tls
     with running_proxy(s3_server.endpoint, None if channel == "plain" else tls) as proxy:
         url = proxied_url(endpoint_url=proxy.endpoint, verify=channel != "unchecked TLS" and certificate)
-        open_objects(url).put("a", b"body")
-        assert open_objects(url).get("a") == b"body"
+        open_object_store(url).put("a", b"body")
+        assert open_object_store(url).get("a") == b"body"
 
     wanted = "UNSIGNED-PAYLOAD" if channel == "checked TLS" else hashlib.sha256(b"body").hexdigest()
     assert proxy.requests[0].headers["x-amz-content-sha256"] == wanted
@@ -227,9 +227,9 @@ def test_certificates_are_checked_as_verify_says(proxied_url, s3_server, certifi
     with running_proxy(s3_server.endpoint, tls) as proxy:
         settings = {"endpoint_url": proxy.endpoint, "config_kwargs": {"retries": {"max_attempts": 0}}}
         with pytest.raises(StoreRefusedError, match=r"not trusted. Set verify"):
-            open_objects(proxied_url(**settings)).put("a", b"")
-        assert open_objects(proxied_url(**settings, verify=certificate)).create("a", b"")
-        read_every_way(open_objects(proxied_url(**settings, verify=False)))
+            open_object_store(proxied_url(**settings)).put("a", b"")
+        assert open_object_store(proxied_url(**settings, verify=certificate)).create("a", b"")
+        read_every_way(open_object_store(proxied_url(**settings, verify=False)))
 
 
 @pytest.mark.parametrize(
@@ -244,4 +244,4 @@ def test_certificates_are_checked_as_verify_says(proxied_url, s3_server, certifi
 )
 def test_a_bad_setting_is_named(proxied_url, extra, message):
     with pytest.raises(StoreRefusedError, match=message):
-        open_objects(proxied_url(**extra)).get("a")
+        open_object_store(proxied_url(**extra)).get("a")

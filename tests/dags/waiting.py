@@ -6,7 +6,7 @@ from airflow.sdk import DAG, task
 
 from airflow_provider_barca import BarcaDataset, File, NotReady, barca_sensor, barca_task
 from airflow_provider_barca.sensors import BarcaDatasetSensor, BarcaFileSensor, BarcaPartitionSensor, BarcaTableSensor
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 ROOT = "{{ dag_run.conf.root }}"
 MODES = {"deferred": {}, "poke": {"deferrable": False}, "reschedule": {"deferrable": False, "mode": "reschedule"}}
@@ -19,7 +19,7 @@ def texts(files: list[File]):
 
 @barca_sensor
 def function(root):
-    if not open_objects(root).stat("a.csv"):
+    if not open_object_store(root).stat("a.csv"):
         raise NotReady("a.csv is not there")
     return True
 

@@ -148,7 +148,7 @@ def test_a_worker_that_dies_as_its_task_ends_leaves_the_right_result(local, monk
     local.run(dag, conf={"value": 1})
     with monkeypatch.context() as death:
         death.setattr(Catalog, "commit", fail)
-        death.setattr(Catalog, "withdraw", fail)
+        death.setattr(Catalog, "abort", fail)
         local.run(dag, conf={"value": 2})
 
     table = get(name) if reader == "notebook" else local.receive(None, BarcaDataset(name))

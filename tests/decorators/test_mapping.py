@@ -11,7 +11,7 @@ from airflow.sdk import get_current_context, task, task_group
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaError, barca_task, get, sink
-from airflow_provider_barca.compat.task_states import AirflowOutcomes
+from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from tests.local_airflow import day
 
 
@@ -204,7 +204,7 @@ def test_ten_shards_count_together_or_not_at_all(local, monkeypatch):
     local.run(dag, conf={"base": 100, "fail": 4})
     assert get(name)["n"].tolist() == list(range(10))
     local.run(dag, conf={"base": 200, "skip": 9}).succeeded()
-    monkeypatch.setattr(AirflowOutcomes, "all_indexes_done", lambda *_: False)  # A notebook with no Airflow.
+    monkeypatch.setattr(AirflowTaskStates, "all_indexes_done", lambda *_: False)  # A notebook with no Airflow.
     assert get(name)["n"].tolist() == list(range(200, 209))
 
 

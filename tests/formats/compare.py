@@ -10,14 +10,14 @@ import polars as pl
 import pyarrow as pa
 
 from airflow_provider_barca import formats
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 
 IS_DUCKDB_1 = duckdb.__version__.startswith("1.")
 WRITERS = {
-    "pandas": Reader.PANDAS,
-    "polars": Reader.POLARS,
-    "pyarrow": Reader.ARROW,
-    "duckdb": Reader.DUCKDB,
+    "pandas": TableType.PANDAS,
+    "polars": TableType.POLARS,
+    "pyarrow": TableType.ARROW,
+    "duckdb": TableType.DUCKDB,
 }
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from airflow_provider_barca.formats.libraries import duckdb_alone
 from tests.formats.catalogue import CASES
 from tests.formats.compare import assert_identical, columns, read
@@ -36,7 +36,7 @@ def test_the_same_as_through_arrow(store, alone, case, rows):
     own, usual = alone(relation), store(relation)
     assert "DuckDB" in pq.read_metadata(own.source.location).created_by
     assert (own.content.rows, own.content.schema) == (usual.content.rows, usual.content.schema)
-    for reader in Reader:
+    for reader in TableType:
         assert_identical(read(own, reader), read(usual, reader))
         both = [formats.read_parts([usual, second], reader) for second in (own, usual)]
         assert columns(both[0]) == columns(both[1])
@@ -48,7 +48,7 @@ def test_infinity_is_for_duckdb_only(alone, kind, endless):
     relation = duckdb.sql(f"SELECT unnest(['2024-01-01', '{endless}', NULL])::{kind} AS x")
     part = alone(relation)
     assert read(part).project("x::TEXT").fetchall() == relation.project("x::TEXT").fetchall()
-    for reader in set(Reader) - {Reader.DUCKDB}:
+    for reader in set(TableType) - {TableType.DUCKDB}:
         with pytest.raises(BarcaError, match="'x' holds an infinite"):
             read(part, reader)
 

@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from airflow_provider_barca.formats import Reader, add_connection_note, duckdb_connection, input_views
+from airflow_provider_barca.formats import TableType, add_connection_note, duckdb_connection, input_views
 from tests.formats.compare import read
 
 
@@ -37,7 +37,7 @@ def test_a_view_goes_when_the_step_ends():
 def test_a_relation_of_another_connection_can_be_stored(store):
     own = duckdb.connect()
     own.execute("CREATE TABLE t AS SELECT 1::UHUGEINT AS x")
-    assert read(store(own.table("t")), Reader.POLARS).rows() == [(1,)]
+    assert read(store(own.table("t")), TableType.POLARS).rows() == [(1,)]
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from tests.formats.compare import WRITERS, assert_identical, columns, read
 
-OTHERS = [reader for reader in Reader if reader is not Reader.PANDAS]
+OTHERS = [reader for reader in TableType if reader is not TableType.PANDAS]
 
 
 def orders():
@@ -96,10 +96,10 @@ def test_an_index_that_parquet_cannot_hold_is_pickled(store, frame, caplog):
 @pytest.mark.parametrize("names", [["id", "ID"], ["a", "a"], ["", "b"]])
 def test_awkward_names_are_kept_or_named(store, names):
     table = pa.Table.from_arrays([[1], ["x"]], names)
-    for value in (table, formats.from_arrow(table, Reader.PANDAS)):
+    for value in (table, formats.from_arrow(table, TableType.PANDAS)):
         part = store(value)
-        for reader in Reader:
-            if reader is Reader.DUCKDB or (names == ["a", "a"] and "polars" in reader.value):
+        for reader in TableType:
+            if reader is TableType.DUCKDB or (names == ["a", "a"] and "polars" in reader.value):
                 with pytest.raises(BarcaError, match=repr(names[0])):
                     read(part, reader)
             else:
@@ -118,9 +118,11 @@ def test_a_relation_keeps_names_that_clash(store):
 def test_no_columns(store, value, serializer):
     part = store(value, serializer=serializer)
     assert_identical(read(part), value)
-    assert {read(part, reader).shape for reader in (Reader.PANDAS, Reader.POLARS, Reader.ARROW)} == {value.shape}
+    assert {read(part, reader).shape for reader in (TableType.PANDAS, TableType.POLARS, TableType.ARROW)} == {
+        value.shape
+    }
     with pytest.raises(BarcaError, match="no columns"):
-        read(part, Reader.DUCKDB)
+        read(part, TableType.DUCKDB)
 
 
 @pytest.mark.parametrize("serializer", ["parquet", "arrow", "csv"])
@@ -143,12 +145,12 @@ def test_a_pandas_frame_is_writable(store, serializer):
 
 def test_times_that_numpy_and_python_lack_reach_pandas(store):
     table = pa.table({"least": pa.array([-(2**63)], pa.timestamp("ns")), "far": pa.array([10**7], pa.date32())})
-    assert pa.table(read(store(table), Reader.PANDAS)).equals(table)
+    assert pa.table(read(store(table), TableType.PANDAS)).equals(table)
 
 
 def test_writing_to_a_frame_leaves_its_arrow_table_alone():
     table = pa.table({"a": [1, 2]})
-    frame = formats.from_arrow(table, Reader.PANDAS)
+    frame = formats.from_arrow(table, TableType.PANDAS)
     frame.iloc[0, 0] = 9
     assert table["a"].to_pylist() == [1, 2]
 
@@ -157,7 +159,7 @@ def test_writing_to_a_frame_leaves_its_arrow_table_alone():
 def test_csv_keeps_text_as_written(store, writer):
     texts = ["NA", "007", "T", "", None, 'a,"b"\r\n', " x ", "y" * 5_000_000]
     part = store(formats.from_arrow(pa.table({"a\nb": texts}), writer), serializer="csv")
-    assert [columns(read(part, reader)) for reader in Reader] == [[("a\nb", texts)]] * len(Reader)
+    assert [columns(read(part, reader)) for reader in TableType] == [[("a\nb", texts)]] * len(TableType)
 
 
 def test_csv_has_a_header_and_no_index(store):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_barca import formats
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from airflow_provider_barca.formats.faults import InexactError
 from tests.formats.compare import WRITERS, assert_identical, read
 
@@ -47,7 +47,7 @@ def test_any_reader_opens_the_file_and_can_skip_row_groups(store, table):
     assert duckdb.read_parquet(path).to_arrow_table().equals(table)
 
 
-@pytest.mark.parametrize("writer", Reader)
+@pytest.mark.parametrize("writer", TableType)
 def test_the_same_values_give_the_same_bytes(store, table, writer):
     recut = pa.Table.from_batches(table.to_batches(max_chunksize=7001))
     first, second = (store(formats.from_arrow(source, writer)) for source in (table, recut))
@@ -67,7 +67,7 @@ def test_categories_span_row_groups(store, count):
     frame = pd.DataFrame({"x": pd.Categorical.from_codes(codes, labels, ordered=True)})
     part = store(frame)
     assert_identical(read(part), frame)
-    assert read(part, Reader.POLARS)["x"].to_physical().cast(pl.Int64).fill_null(-1).to_list() == codes.tolist()
+    assert read(part, TableType.POLARS)["x"].to_physical().cast(pl.Int64).fill_null(-1).to_list() == codes.tolist()
 
 
 @pytest.mark.parametrize("writer", WRITERS.values())
@@ -81,7 +81,7 @@ def test_floats_that_repeat_stay_small(store, writer, tmp_path):
 def test_a_filter_on_a_dimension_opens_no_other_file(store):
     parts = [store(pl.DataFrame({"x": [n]}), {"n": n}) for n in range(3)]
     with open(parts[2].source.location, "wb"):
-        assert formats.read_parts(parts, Reader.POLARS_LAZY).filter(n=1).collect().rows() == [(1, 1)]
+        assert formats.read_parts(parts, TableType.POLARS_LAZY).filter(n=1).collect().rows() == [(1, 1)]
 
 
 NUMBERS = [
@@ -133,11 +133,11 @@ def test_numbers_are_the_same_bit_for_bit_in_three_readers(store, seed):
 
 
 @pytest.mark.parametrize("rows", [10, ROWS])
-@pytest.mark.parametrize("writer", [Reader.ARROW, Reader.POLARS, Reader.DUCKDB])
+@pytest.mark.parametrize("writer", [TableType.ARROW, TableType.POLARS, TableType.DUCKDB])
 def test_statistics_hide_no_nan_from_a_filter(store, writer, rows):
     part = store(formats.from_arrow(pa.table({"x": np.append(np.arange(rows - 1.0), np.nan)}), writer))
-    assert read(part, Reader.DUCKDB).filter("x > 1e9").count("*").fetchall() == [(1,)]
-    assert read(part, Reader.POLARS_LAZY).filter(pl.col("x") > 1e9).collect().height == 1
+    assert read(part, TableType.DUCKDB).filter("x > 1e9").count("*").fetchall() == [(1,)]
+    assert read(part, TableType.POLARS_LAZY).filter(pl.col("x") > 1e9).collect().height == 1
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
@@ -150,7 +150,7 @@ def test_text_that_repeats_is_the_same_in_three_readers(store, kind, words):
     assert read(part).equals(table.slice(3))
     assert pl.read_parquet(part.source.location)["text"].to_list() == texts[3:].to_pylist()
     for word in words[:2]:
-        found = read(part, Reader.DUCKDB).filter(duckdb.ColumnExpression("text") == duckdb.ConstantExpression(word))
+        found = read(part, TableType.DUCKDB).filter(duckdb.ColumnExpression("text") == duckdb.ConstantExpression(word))
         assert len(found) == (0 if word is None else texts[3:].to_pylist().count(word))
 
 

@@ -15,12 +15,12 @@ import pytest
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import Part, Reader, read_foreign, read_parts
+from airflow_provider_barca.formats import Part, TableType, read_foreign, read_parts
 from airflow_provider_barca.formats.source import LocalSource
 from tests.formats.catalogue import BIG, CASES, ID
 from tests.formats.compare import WRITERS, assert_identical, columns, plain, read
 
-pytestmark = pytest.mark.parametrize("reader", Reader)
+pytestmark = pytest.mark.parametrize("reader", TableType)
 
 
 def assert_holds(table, reader, **expected):
@@ -105,7 +105,7 @@ def test_other_periods_in_each_table_are_still_periods(store, frequency, reader)
     frame = pd.DataFrame({"x": periods[::-1].insert(1, pd.NaT)[:4]}, index=periods)
     united = read_parts([store(frame.iloc[:1]), store(frame.iloc[1:2]), store(frame.iloc[2:])], reader)
     assert_holds(united, reader, at=list(periods), x=list(frame["x"]))
-    if reader is Reader.PANDAS:
+    if reader is TableType.PANDAS:
         assert_identical(united, frame)
 
 
@@ -123,7 +123,7 @@ def _struct(*names):
     ids=["periods", "intervals", "a field twice"],
 )
 def test_values_that_uniting_would_confuse_are_refused(store, tables, reader):
-    if reader is not Reader.PANDAS and isinstance(tables[0], pd.DataFrame):
+    if reader is not TableType.PANDAS and isinstance(tables[0], pd.DataFrame):
         tables = [tables[0].assign(more=1), tables[1]]  # Files of one schema are scanned together, as plain values.
     for order in (tables, tables[::-1]):
         with pytest.raises(BarcaError, match="column 'x'"):
@@ -197,7 +197,7 @@ def test_a_query_of_a_dimension_alone_sees_every_row(store, serializer, reader):
     part = store(duckdb.sql("SELECT INTERVAL 1 DAY AS x FROM range(2)"), {"n": 7}, serializer=serializer)
     table = read_parts([part, part], reader)
     assert_holds(
-        table[["n"]] if reader is Reader.PANDAS else table.select(["n"] if reader is Reader.ARROW else "n"),
+        table[["n"]] if reader is TableType.PANDAS else table.select(["n"] if reader is TableType.ARROW else "n"),
         reader,
         n=[7] * 4,
     )
@@ -223,7 +223,7 @@ def test_foreign_files_of_pandas(tmp_path, reader):
     frame.to_parquet(tmp_path / "a")
     table = read_foreign([LocalSource(tmp_path / "a")], reader)
     assert_holds(table, reader, n=[BIG], at=[at], took=[dt.timedelta(seconds=90)])
-    if reader is Reader.PANDAS:
+    if reader is TableType.PANDAS:
         assert_identical(table, frame)
 
 
@@ -257,9 +257,9 @@ def test_what_is_not_a_table_is_refused(store, reader):
 @pytest.mark.parametrize("serializer", ["parquet", "arrow", "csv"])
 def test_a_table_can_be_queried_again(store, serializer, reader):
     table = read(store(duckdb.sql("SELECT range AS a, 'x' AS b FROM range(70000)"), serializer=serializer), reader)
-    if reader is Reader.DUCKDB:
+    if reader is TableType.DUCKDB:
         assert table.query("t", "SELECT count(*) FROM t JOIN t AS u USING (a)").fetchall() == [(70_000,)]
-    elif reader is Reader.POLARS_LAZY:
+    elif reader is TableType.POLARS_LAZY:
         assert table.filter(pl.col("a") > 7).select("b").head(2).collect().rows() == [("x",)] * 2
         assert table.select(pl.len()).collect().item() == 70_000
     assert columns(table)[0] == ("a", list(range(70_000)))

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from airflow_provider_barca.formats import Reader, from_arrow
+from airflow_provider_barca.formats import TableType, from_arrow
 from tests.formats.compare import assert_identical, columns, read
 
 seeded = settings(
@@ -68,7 +68,7 @@ WRITERS = {
     "polars": pl.DataFrame,
     "polars lazy": lambda table: pl.DataFrame(table).lazy(),
     "pyarrow": lambda table: table,
-    "duckdb": lambda table: from_arrow(table, Reader.DUCKDB),
+    "duckdb": lambda table: from_arrow(table, TableType.DUCKDB),
 }
 
 
@@ -82,7 +82,7 @@ def test_every_reader_gets_the_same_values(store, writer, table, serializer):
         assert read(part).dtypes.equals(value.dtypes)
     else:
         assert_identical(read(part), value)
-    assert [columns(read(part, reader)) for reader in Reader] == [columns(table)] * len(Reader)
+    assert [columns(read(part, reader)) for reader in TableType] == [columns(table)] * len(TableType)
 
 
 @seeded
@@ -91,7 +91,7 @@ def test_every_reader_gets_the_same_values(store, writer, table, serializer):
 )
 def test_csv_gives_every_reader_the_same_values(store, table):
     part = store(table, serializer="csv")
-    assert [columns(read(part, reader)) for reader in Reader] == [columns(table)] * len(Reader)
+    assert [columns(read(part, reader)) for reader in TableType] == [columns(table)] * len(TableType)
 
 
 TEXTS = st.text(st.characters())

@@ -13,17 +13,17 @@ import pytest
 
 from airflow_provider_barca import BarcaError, formats
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from tests.formats.catalogue import CASES
 from tests.formats.compare import WRITERS, assert_identical, columns, read
 from tests.store.results import label
 
 MAKERS = {
-    Reader.PANDAS: lambda n: pd.DataFrame({"n": [n]}),
-    Reader.POLARS: lambda n: pl.DataFrame({"n": [n]}),
-    Reader.POLARS_LAZY: lambda n: pl.LazyFrame({"n": [n]}),
-    Reader.ARROW: lambda n: pa.record_batch({"n": [n]}),
-    Reader.DUCKDB: lambda n: duckdb.sql(f"select {n} as n"),
+    TableType.PANDAS: lambda n: pd.DataFrame({"n": [n]}),
+    TableType.POLARS: lambda n: pl.DataFrame({"n": [n]}),
+    TableType.POLARS_LAZY: lambda n: pl.LazyFrame({"n": [n]}),
+    TableType.ARROW: lambda n: pa.record_batch({"n": [n]}),
+    TableType.DUCKDB: lambda n: duckdb.sql(f"select {n} as n"),
 }
 PEAK = """
 import re, sys, numpy as np, pandas as pd
@@ -49,7 +49,7 @@ def stored_files(artifacts):
     return [name for _, _, names in os.walk(artifacts.objects.locate("")) for name in names]
 
 
-@pytest.mark.parametrize("first", Reader)
+@pytest.mark.parametrize("first", TableType)
 def test_frames_of_any_library_come_back_as_one_table_of_the_first(store_url, first):
     artifacts = open_store(store_url)
     artifact = save(artifacts, MAKERS[first](0), *(make(n) for n, make in enumerate(MAKERS.values(), 1)))
@@ -141,7 +141,7 @@ def test_an_error_in_the_generator_is_raised_as_it_is_and_stores_nothing(artifac
 
 @pytest.mark.parametrize("serializer", ["csv", "arrow"])
 def test_other_table_formats(artifacts, serializer):
-    artifact = save(artifacts, *map(MAKERS[Reader.POLARS], (1, 2)), serializer=serializer)
+    artifact = save(artifacts, *map(MAKERS[TableType.POLARS], (1, 2)), serializer=serializer)
     assert (artifact.format, artifacts.load(artifact)["n"].to_list()) == (serializer, [1, 2])
 
 

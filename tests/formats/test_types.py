@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import Reader, table_type
+from airflow_provider_barca.formats import TableType, table_type
 from tests.formats.catalogue import CASES
 from tests.formats.compare import IS_DUCKDB_1, WRITERS, assert_identical, columns, plain, read
 
@@ -19,12 +19,12 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.writ
 
 def assert_every_reader_is_exact(part, value, case):
     assert_identical(read(part), value)
-    for reader in Reader:
+    for reader in TableType:
         library = reader.value.split(".")[0]
         if library in case.refused_by:
             with pytest.raises((BarcaError, duckdb.Error), match="pickle" if case.is_pickled else "'x'"):
                 columns(read(part, reader))
-        elif library != case.writer or reader is Reader.POLARS_LAZY:
+        elif library != case.writer or reader is TableType.POLARS_LAZY:
             table = read(part, reader)
             assert table_type(table) is reader
             assert columns(table) == (columns(value) if case.others_get is None else [("x", plain(case.others_get))])
@@ -46,7 +46,7 @@ def test_no_rows(store, case):
     part = store(empty)
     assert_identical(read(part), empty)
     if not case.refused_by:
-        assert [columns(read(part, reader)) for reader in Reader] == [[("x", [])]] * len(Reader)
+        assert [columns(read(part, reader)) for reader in TableType] == [[("x", [])]] * len(TableType)
 
 
 @each_case
@@ -82,7 +82,7 @@ def test_lazy_frame(store, case):
 def type_in(part, reader):
     try:
         table = read(part, reader)
-        if reader is Reader.DUCKDB:
+        if reader is TableType.DUCKDB:
             table.to_arrow_table()
     except (BarcaError, duckdb.Error):
         return "error"
@@ -91,7 +91,7 @@ def type_in(part, reader):
         return f"{table['x'].dtype}{cell}"
     if isinstance(table, pl.DataFrame):
         return re.sub(r"\w+=|\(categories=.*\)", "", str(table.dtypes[0]))
-    if reader is Reader.DUCKDB:
+    if reader is TableType.DUCKDB:
         return re.sub(r"(?<=ENUM)\(.*", "", str(table.types[0]))
     return re.sub(
         r"(item|element): |values=|, indices=\w+|, ordered=0|\[value_type.*\]", "", str(table.schema.types[0])

@@ -18,7 +18,7 @@ import pytest
 
 from airflow_provider_barca import formats
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import File, Reader
+from airflow_provider_barca.formats import File, TableType
 from airflow_provider_barca.formats.json import MAX_DEPTH
 from tests.formats.compare import WRITERS, read
 
@@ -50,7 +50,7 @@ def nest(depth):
 def test_json_values_come_back_the_same(store, value):
     part = store(value)
     assert part.content.format == "json"
-    assert repr(read(part, Reader.POLARS)) == repr(value) == repr(json.loads(bytes(part.source.read())))
+    assert repr(read(part, TableType.POLARS)) == repr(value) == repr(json.loads(bytes(part.source.read())))
 
 
 def test_numpy_numbers_count_as_pythons(store):
@@ -128,12 +128,12 @@ def test_serializers(store, caplog):
     assert "a dict is not a table" in caplog.text
 
 
-@pytest.mark.parametrize("reader", Reader)
+@pytest.mark.parametrize("reader", TableType)
 def test_a_pickled_table_goes_only_to_its_own_library(store, reader):
     part = store(formats.from_arrow(pa.table({"a": [1]}), reader), serializer="pickle")
     assert formats.table_type(read(part)) is reader
     with pytest.raises(BarcaError, match="stored as a pickle"):
-        read(part, Reader.ARROW if reader is Reader.PANDAS else Reader.PANDAS)
+        read(part, TableType.ARROW if reader is TableType.PANDAS else TableType.PANDAS)
 
 
 def test_a_subclass_stays_one(store, caplog):
@@ -157,7 +157,7 @@ def test_what_a_relation_cannot_store_is_named(store, value):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("serializer", formats.SERIALIZERS)
-@pytest.mark.parametrize("reader", Reader)
+@pytest.mark.parametrize("reader", TableType)
 def test_a_full_disk_is_an_os_error(tmp_path, reader, serializer, caplog):
     (tmp_path / "full").symlink_to("/dev/full")
     table = pa.table({"a": range(1000)})
@@ -201,4 +201,4 @@ print(*sorted({{"airflow", "duckdb", "numpy", "pandas", "polars", "pyarrow"}} & 
 
 def test_annotations_are_told_apart():
     classes = [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.Table, duckdb.DuckDBPyRelation, dict, list[int], None]
-    assert list(map(formats.reader_for, classes)) == [*Reader, None, None, None]
+    assert list(map(formats.reader_for, classes)) == [*TableType, None, None, None]

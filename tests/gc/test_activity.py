@@ -124,7 +124,7 @@ def test_a_cache_hit_that_is_under_way(local, past, monkeypatch):
         return propose(publication, results)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Publication, "propose", collect_and_propose)
+        patch.setattr(Publication, "stage", collect_and_propose)
         local.run(dag, conf={"n": 1}).succeeded()
     assert get(name, Artifact).key == first.key and get(name) == [1]
     assert len(collect()) == 1 and not list(past.store.objects.keys(plan.HITS_FOLDER))

@@ -16,7 +16,7 @@ from airflow_provider_barca.catalog.entries import task_run_hash
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.gc import plan
-from airflow_provider_barca.storage.local import LocalObjects
+from airflow_provider_barca.storage.local import LocalObjectStore
 from airflow_provider_barca.store.artifact import parts_of
 from airflow_provider_barca.store.lineage import InputRecord, Lineage
 from airflow_provider_barca.store.partitions import Selector
@@ -190,7 +190,7 @@ def test_proposals_stay_unless_they_can_never_count(past, monkeypatch):
     past.result(1)
     succeeded, forgotten = past.save(2), past.save(3, attempt=str(uuid.uuid4()))
     for artifact in (succeeded, forgotten):
-        open_catalog("sales.clean").propose(artifact)
+        open_catalog("sales.clean").stage(artifact)
     assert collect("--yes", "--sole-deployment") == set()
     monkeypatch.setattr(plan, "UNKNOWN_WRITER_SECONDS", 0)
     assert collect("--yes", "--sole-deployment") == paths(forgotten)
@@ -298,14 +298,14 @@ def test_a_kill_at_any_step_leaves_a_sound_store(past, monkeypatch, seed):
         else:
             made.append(past.result(number, {number: "pickled"}, partition=partition))
     newest, results = catalog.select(Selector()), list(catalog.results())
-    delete = LocalObjects.delete
+    delete = LocalObjectStore.delete
 
     def delete_one_and_die(objects, keys):
         for key in keys:
             delete(objects, [key])
             raise Killed
 
-    monkeypatch.setattr(LocalObjects, "delete", delete_one_and_die)
+    monkeypatch.setattr(LocalObjectStore, "delete", delete_one_and_die)
     kills = 0
     while kills < 200:
         try:

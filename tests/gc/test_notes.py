@@ -14,11 +14,11 @@ from airflow_provider_barca import BarcaError, barca_task, sink
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.gc import notes, plan
 from airflow_provider_barca.storage import locks
-from airflow_provider_barca.storage.locks import LOCK, turn
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.locks import LOCK, lock
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.watchers import ledger as ledgers
 from airflow_provider_barca.watchers.claims import Claim, claims_folder
-from airflow_provider_barca.watchers.ledger import Entry, Ledger
+from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 from tests.gc.past import collect
 
 
@@ -44,7 +44,7 @@ def exporter(airflow, url, partition_on="store"):
 
 
 def remove(url, folder):
-    exports = open_objects(url)
+    exports = open_object_store(url)
     exports.delete(list(exports.keys(folder)))
 
 
@@ -124,13 +124,13 @@ def test_a_record_that_a_sink_has_renewed_meanwhile_stays(local, tmp_path):
 
 
 def test_whoever_waits_for_a_lock_that_is_removed_takes_a_new_one(tmp_path):
-    objects, held = open_objects(str(tmp_path)), []
+    objects, held = open_object_store(str(tmp_path)), []
 
     def wait():
-        with turn(objects, "turn/"):
+        with lock(objects, "turn/"):
             held.append(objects.stat(f"turn/{LOCK}"))
 
-    with turn(objects, "turn/"):
+    with lock(objects, "turn/"):
         (waiter := threading.Thread(target=wait)).start()
         waiter.join(0.1)
         objects.delete([f"turn/{LOCK}"])
@@ -154,7 +154,9 @@ def test_a_watcher_loses_only_repeated_pages_and_claims_that_nothing_can_ask_for
     monkeypatch.setattr(ledgers, "_VOLUME_PAGES", 2)
     name, objects = f"drop:{local.dag().dag_id}", open_store().objects
     ledger, stale = Ledger(objects, name), Ledger(objects, name)
-    entries = [Entry(subject, f"digest {number}", payload={"partition": {}}) for number, subject in enumerate("aabaa")]
+    entries = [
+        LedgerEntry(subject, f"digest {number}", payload={"partition": {}}) for number, subject in enumerate("aabaa")
+    ]
     spent, still_an_event, *others = entries  # Then the newest of b, one that may be sent again, and the newest of a.
     for entry in entries:
         ledger.append([entry])
@@ -171,4 +173,4 @@ def test_a_watcher_loses_only_repeated_pages_and_claims_that_nothing_can_ask_for
     assert ledger.names("pages") == ["pages/000002/00"]
     assert list(Ledger(objects, name).entries()) == entries
     with pytest.raises(BarcaError, match="Another watcher"):
-        stale.append([Entry("c")])
+        stale.append([LedgerEntry("c")])

@@ -1,13 +1,13 @@
 import pytest
 
-from airflow_provider_barca.formats import File, Reader
-from airflow_provider_barca.ingest import discard_spools, kinds, read_delivered, scanning, stream
+from airflow_provider_barca.formats import File, TableType
+from airflow_provider_barca.ingest import discard_temporary_files, kinds, read_delivered, scanning, stream
 
 
 @pytest.fixture(autouse=True)
 def _spools():
     yield
-    discard_spools()
+    discard_temporary_files()
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def deliver(tmp_path):
 def read(deliver):
     """The columns of a file with this content."""
     return lambda content, name="sales.csv", **options: read_delivered(
-        [deliver(content, name)], Reader.ARROW, options
+        [deliver(content, name)], TableType.ARROW, options
     ).to_pydict()
 
 

@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from airflow_provider_barca.ingest import delimited, json_rows, read_delivered
 from airflow_provider_barca.ingest.records import Records
 
@@ -103,7 +103,7 @@ def some_json_lines(chance):
 
 def outcome(file, options):
     try:
-        table = read_delivered([file], Reader.ARROW, options)
+        table = read_delivered([file], TableType.ARROW, options)
     except BarcaError as error:
         return str(error)
     table.validate(full=True)

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats import File, Reader
-from airflow_provider_barca.ingest import check_read_options, discard_spools, is_table_file, read_delivered
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.formats import File, TableType
+from airflow_provider_barca.ingest import check_read_options, discard_temporary_files, is_table_file, read_delivered
+from airflow_provider_barca.storage.schemes import open_object_store
 
-every_reader = pytest.mark.parametrize("reader", Reader)
+every_reader = pytest.mark.parametrize("reader", TableType)
 
 
 def columns(table):
@@ -67,10 +67,10 @@ def test_a_broken_file_is_named_at_once(deliver, reader, name, content):
 
 def test_a_conflict_of_types_names_the_column(deliver):
     with pytest.raises(BarcaError, match="'x'"):
-        read_delivered([deliver("x\n1\n", "a.csv"), deliver("x\nb\n", "b.csv")], Reader.ARROW)
+        read_delivered([deliver("x\n1\n", "a.csv"), deliver("x\nb\n", "b.csv")], TableType.ARROW)
 
 
-@pytest.mark.parametrize("reader", [Reader.POLARS_LAZY, Reader.DUCKDB])
+@pytest.mark.parametrize("reader", [TableType.POLARS_LAZY, TableType.DUCKDB])
 @pytest.mark.parametrize(
     ("name", "content"), [("a.csv", "x\n1\n"), ("a.parquet", parquet(x=[1]))], ids=["csv", "parquet"]
 )
@@ -81,7 +81,7 @@ def test_spools_are_private_outlast_the_file_and_go(deliver, tmp_path, monkeypat
     assert columns(table) == {"x": [1]}
     (folder,) = tmp_path.glob("barca-delivered-*")
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    discard_spools()
+    discard_temporary_files()
     assert not folder.exists()
 
 
@@ -121,7 +121,7 @@ def test_checking_options_imports_no_table_library():
 
 @every_reader
 def test_files_on_s3(s3_url, reader):
-    objects, files = open_objects(s3_url), []
+    objects, files = open_object_store(s3_url), []
     for name, content in {
         "a.csv.gz": gzip.compress(b"x\n1\n"),
         "b.json": b'[{"x": 2}]',

@@ -23,12 +23,12 @@ from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StartingEvent
 from airflow_provider_barca.datasets.events import event_artifact
 from airflow_provider_barca.datasets.lookup import find_results
-from airflow_provider_barca.datasets.producer_runs import Makers
+from airflow_provider_barca.datasets.producer_runs import ProducerRuns
 from airflow_provider_barca.formats.model import EXTENSIONS
 from airflow_provider_barca.gc.activity import Activity
 from airflow_provider_barca.gc.plan import held_by_tasks
-from airflow_provider_barca.sinks.records import Layout, Ledger, Written
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.sinks.records import HiveLayout, SinkRecords, Written
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.reading import read_as
 from airflow_provider_barca.watchers.claims import Header
@@ -181,16 +181,16 @@ def what_an_unfinished_run_was_given(sample):
 
 @opens("store/makers/v1/*")
 def who_made_which_partition(sample):
-    makers = Makers(open_store().objects, "sample_report")
+    makers = ProducerRuns(open_store().objects, "sample_report")
     ((maker,), run_id) = makers.of({"ds": DAY}), kept(sample, "report_run")
     assert (maker.run_id, maker.partition, makers.knows(run_id)) == (run_id, {"ds": DAY}, True)
 
 
 @opens("store/sinks/v1/*/written.json", "store/sinks/v1/*/layout.json")
 def what_sinks_wrote(sample):
-    ledger, place, scope = Ledger(open_store(), None), f"s3://{BUCKET}/exports", f"ds={DAY}/store=north"
-    assert ledger.read(f"{place}/sales", Layout) == Layout(("ds", "store"), ("paid",), "parquet")
-    present = {info.key: info.version for info in open_objects(f"{URL}/exports/sales").scan(f"{scope}/")}
+    ledger, place, scope = SinkRecords(open_store(), None), f"s3://{BUCKET}/exports", f"ds={DAY}/store=north"
+    assert ledger.read(f"{place}/sales", HiveLayout) == HiveLayout(("ds", "store"), ("paid",), "parquet")
+    present = {info.key: info.version for info in open_object_store(f"{URL}/exports/sales").scan(f"{scope}/")}
     assert ledger.read(f"{place}/sales/{scope}", Written).files == present != {}
     assert ledger.read(f"{place}/north.csv", Written).writers[""].dataset == "sample_sales.clean"
 

@@ -28,8 +28,8 @@ from airflow_provider_barca import BarcaDataset, File, barca_task, sink
 from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.sensors import BarcaFileSensor
-from airflow_provider_barca.storage.schemes import open_objects
-from airflow_provider_barca.watchers.ledger import Entry, Ledger
+from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 from tests.gc.past import collect, set_state
 from tests.lasting.contents import BUCKET, DAY, SAMPLE, URL, deliveries, pushed, results, small, whole_days
 from tests.local_airflow import LocalAirflow, day, prepare_database
@@ -45,7 +45,7 @@ def new_dag(name, schedule=None):
 
 
 def keep(name, value):
-    open_objects(URL).put(f"airflow/{name}.json", json.dumps(value, separators=(",", ":")).encode())
+    open_object_store(URL).put(f"airflow/{name}.json", json.dumps(value, separators=(",", ":")).encode())
 
 
 def collected_results(airflow):
@@ -115,7 +115,7 @@ def mapped_and_unfinished_results(airflow):
     sealed = Catalog(open_store(), "sealed", all_done)
     record(sealed, small(5), map_index=0, map_count=2, parts=2)
     sealed.newest()
-    open_catalog("pending").propose(open_store().save(small(6), label("pending")))
+    open_catalog("pending").stage(open_store().save(small(6), label("pending")))
 
     with new_dag("failed") as dag:
         barca_task(task_id="step", cache=True)(lambda: 1 / 0)()
@@ -134,7 +134,7 @@ def watch(asset, count, meanwhile=lambda: None):
 
 
 def files_to_a_report(airflow):
-    inbox, drop = open_objects(f"{URL}/in"), deliveries()
+    inbox, drop = open_object_store(f"{URL}/in"), deliveries()
     files = {
         f"north/{DAY}.csv": b"n,paid\n1,true\n",
         f"south/{DAY}.csv": b"n,paid\n2,false\n",
@@ -171,11 +171,11 @@ def files_to_a_report(airflow):
 
     ledger = Ledger(open_store().objects, "drop:sample_busy")
     for number in range(100):  # So many pages make a volume.
-        ledger.append([Entry(f"{number}.parquet", passed_over="no footer")])
+        ledger.append([LedgerEntry(f"{number}.parquet", passed_over="no footer")])
 
 
 def pack():
-    objects = open_objects(URL)
+    objects = open_object_store(URL)
     with tarfile.open(SAMPLE, "x:gz") as archive:
         for key in objects.keys(""):
             member, content = tarfile.TarInfo(key), objects.get(key)

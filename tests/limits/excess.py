@@ -17,7 +17,7 @@ import pyarrow as pa
 from airflow_provider_barca import Artifact, BarcaError, File, FileDrop, get, when_complete
 from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.compat.xcom_rows import encode_row
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from airflow_provider_barca.ingest import read_delivered
 from airflow_provider_barca.sensors import BarcaPartitionSensor
 from airflow_provider_barca.store.partitions import joined, make_partition
@@ -67,7 +67,7 @@ def exported(table):
 
 def delivered(name, content, **read_options):
     Path(name).write_bytes(content)
-    return read_delivered([File(name)], Reader.POLARS_LAZY, read_options)
+    return read_delivered([File(name)], TableType.POLARS_LAZY, read_options)
 
 
 def gzipped(head, mebibyte, count):
@@ -101,7 +101,7 @@ def sparse_json(size):
     with open("line.json", "wb") as file:
         file.write('["😀'.encode())  # One such character makes Python keep four bytes for each.
         file.truncate(size)
-    return read_delivered([File("line.json")], Reader.POLARS_LAZY, {})
+    return read_delivered([File("line.json")], TableType.POLARS_LAZY, {})
 
 
 def awaiting(**partition):

@@ -11,7 +11,7 @@ from airflow.sdk import Asset
 
 from airflow_provider_barca import barca_task
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.watchers.ledger import Entry, Ledger
+from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 from tests.docs.blocks import ROOT
 from tests.limits.excess import CASES, UNLIMITED
 from tests.local_airflow import LocalAirflow
@@ -29,7 +29,7 @@ def endings(airflow_db, s3_server, s3_bucket, tmp_path_factory):
         with (airflow := LocalAirflow(patch)).dag(schedule=[Asset("too_many_days")]) as dag:
             barca_task(task_id="step")(lambda: 1)()
         airflow.run(dag).succeeded()
-        days = [Entry(f"n={number}", "whole", payload={"partition": {"n": number}}) for number in range(10_001)]
+        days = [LedgerEntry(f"n={number}", "whole", payload={"partition": {"n": number}}) for number in range(10_001)]
         Ledger(open_store().objects, "too_many_days").append(days)
         env = os.environ | s3_server.env()
     env |= {"AIRFLOW__BARCA__ALLOW_PICKLE": "False", "S3_URL": f"s3://{CONN_ID}@{s3_bucket}", "PYTHONPATH": str(ROOT)}

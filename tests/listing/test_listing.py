@@ -11,13 +11,13 @@ from airflow_provider_barca.listing import seeking
 from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.listing.watch import Watch
-from airflow_provider_barca.storage.local import LocalObjects
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.local import LocalObjectStore
+from airflow_provider_barca.storage.schemes import open_object_store
 
 
 def put(url, *keys, data=b"x"):
     for key in keys:
-        open_objects(url).put(key, data)
+        open_object_store(url).put(key, data)
 
 
 def test_a_refresh_tells_what_came_changed_and_went(store_url, monkeypatch):
@@ -28,7 +28,7 @@ def test_a_refresh_tells_what_came_changed_and_went(store_url, monkeypatch):
     assert listing.refresh(patterns) == ["a", "x/b", "x/c"]
     assert listing.refresh(patterns) == []
     put(store_url, "x/b", data=b"other")
-    open_objects(store_url).delete(["a"])
+    open_object_store(store_url).delete(["a"])
     assert listing.refresh(patterns) == ["a", "x/b"]
     assert listing.ordered_keys() == ["x/b", "x/c"]
 
@@ -44,8 +44,10 @@ def test_patterns_that_come_and_go_do_not_disturb_the_others_files(store_url):
 
 @pytest.fixture
 def scanned(monkeypatch):
-    folders, scan = [], LocalObjects.scan
-    monkeypatch.setattr(LocalObjects, "scan", lambda self, name, **how: folders.append(name) or scan(self, name, **how))
+    folders, scan = [], LocalObjectStore.scan
+    monkeypatch.setattr(
+        LocalObjectStore, "scan", lambda self, name, **how: folders.append(name) or scan(self, name, **how)
+    )
     return folders
 
 
@@ -105,7 +107,7 @@ def test_an_unreadable_folder_fails_only_the_watches_that_reach_it(tmp_path, mon
 
 def test_a_large_prefix_is_paged_for_a_wide_pattern_and_not_for_a_narrow_one(proxied_s3):
     url, proxy = proxied_s3
-    objects = open_objects(url)
+    objects = open_object_store(url)
     keys = [f"{number:04}.csv" for number in range(1100)]
     objects._bucket.each(lambda key: objects.put(key, b"x"), keys, at_once=4)
     assert Listing(url).refresh([Pattern.parse(f"{url}/*.csv")]) == keys

@@ -9,7 +9,7 @@ from airflow_provider_barca.listing import shared
 from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.shared import following
 from airflow_provider_barca.listing.waits import FileWait
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.fault_proxy import error
 
 
@@ -44,7 +44,7 @@ def test_waits_with_their_own_patterns_and_start_times_share_each_listing(proxie
                 streams.append(stack.enter_context(following(file_wait(f"{url}/{number}-*.csv"), 0.1)))
                 await asyncio.sleep(0.001)
             assert {(await anext(stream)).missing for stream in streams} == {"no file matches"}
-            await asyncio.to_thread(open_objects(url).put, "7-a.csv", b"x")
+            await asyncio.to_thread(open_object_store(url).put, "7-a.csv", b"x")
             await until_done(streams[7])
             return (asyncio.get_running_loop().time() - started) / 0.1
 
@@ -99,9 +99,9 @@ def test_a_newcomer_sets_a_quicker_pace_and_the_last_to_leave_ends_the_feed(tmp_
     assert run(scenario()) == {}
 
 
-def test_a_passing_fault_is_reported_and_outlived(proxied_s3):
+def test_a_transient_error_is_reported_and_outlived(proxied_s3):
     url, proxy = proxied_s3
-    open_objects(url).put("a.csv", b"x")
+    open_object_store(url).put("a.csv", b"x")
     proxy.fail(error(503, "SlowDown"), times=1000)
 
     async def scenario():

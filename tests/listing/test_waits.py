@@ -11,7 +11,7 @@ from airflow_provider_barca.listing import ages, completeness
 from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.partitions import PartitionWait
 from airflow_provider_barca.listing.waits import FileWait
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def always_reread(monkeypatch):
 
 def put(url, *keys, data=b"x"):
     for key in keys:
-        open_objects(url).put(key, data)
+        open_object_store(url).put(key, data)
 
 
 def looker(wait):
@@ -112,7 +112,7 @@ def test_a_file_is_no_older_than_its_coming(tmp_path, later, bring, name):
     time.sleep(0.05)
     bring(tmp_path / "staged" / name, target)
     later(100)
-    objects = open_objects(str(tmp_path / "out"))
+    objects = open_object_store(str(tmp_path / "out"))
     assert ages.proven_age(objects, objects.stat("ds=1/k=1/a")) <= time.time() - target.lstat().st_ctime - 1
 
 
@@ -159,7 +159,7 @@ def test_a_marker_must_be_beside_the_files_and_is_not_one_of_them(store_url):
     assert look() == "there is no DONE beside x/a"
     put(store_url, "x/DONE")
     assert (look(), list(wait.complete)) == (None, ["x/a"])
-    open_objects(store_url).delete(["x/DONE"])
+    open_object_store(store_url).delete(["x/DONE"])
     assert look() == "there is no DONE beside x/a"
 
 

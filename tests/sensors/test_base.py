@@ -41,7 +41,7 @@ def deferral_of(sensor):
     return deferred.value
 
 
-def test_a_passing_fault_is_retried_and_the_log_speaks_only_of_changes(mode, monkeypatch):
+def test_a_transient_error_is_retried_and_the_log_speaks_only_of_changes(mode, monkeypatch):
     script[:] = [NotReady("early")] * 3 + [StoreUnavailableError("throttled")] * 3 + ["result"]
     log = Mock()
     for speaker in (Scripted, ScriptedTrigger):

@@ -6,7 +6,7 @@ from airflow.sdk.exceptions import AirflowSensorTimeout
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.sensors import BarcaFileSensor, BarcaPartitionSensor
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.batch import Batch
 from tests.s3_server import CONN_ID
 from tests.sensors.driving import drive, make
@@ -14,7 +14,7 @@ from tests.sensors.driving import drive, make
 
 def put(url, *keys):
     for key in keys:
-        open_objects(url).put(key, key.encode())
+        open_object_store(url).put(key, key.encode())
 
 
 def test_files_that_come_later_are_returned_in_order(store_url, mode):

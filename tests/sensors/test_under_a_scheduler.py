@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.sensors.driving import MODES
 
 TESTS = Path(__file__).parents[1]
@@ -53,7 +53,7 @@ def test_each_sensor_in_each_mode_in_a_folder_and_on_s3(airflow, tmp_path, s3_ur
 
     for root in roots:
         for key in ("a.csv", "ds=2024-03-01/part-0.csv", "ds=2024-03-01/_SUCCESS"):
-            open_objects(root).put(key, b"delivered")
+            open_object_store(root).put(key, b"delivered")
     with closing(sqlite3.connect(warehouse)) as connection:
         connection.executescript("create table sales as select '2024-03-01' as ds")
     airflow.trigger("waiting_daily", logical_date=at(1, hour=6))

@@ -7,8 +7,8 @@ import pytest
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.export import export
-from airflow_provider_barca.sinks.records import Ledger
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.sinks.records import SinkRecords
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.rank import Rank
 
@@ -18,8 +18,8 @@ class Exports:
 
     def __init__(self, url, store_url):
         self.url, self.store = url, open_store(store_url)
-        self.objects = open_objects(url)
-        self.ledger = Ledger(self.store, SimpleNamespace(succeeded=lambda producer: True))
+        self.objects = open_object_store(url)
+        self.ledger = SinkRecords(self.store, SimpleNamespace(succeeded=lambda producer: True))
 
     def stored(self, value, on=None, day=None, dataset="dag.step", stored_as=None):
         run_after = dt.datetime(2024, 1, day, tzinfo=dt.UTC) if day else dt.datetime.now(dt.UTC)

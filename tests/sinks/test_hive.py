@@ -18,7 +18,7 @@ import pytest
 from pyarrow.dataset import partitioning
 
 from airflow_provider_barca import BarcaError
-from airflow_provider_barca.formats import Reader, read_foreign
+from airflow_provider_barca.formats import TableType, read_foreign
 from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.partitions import PartitionWait
 from airflow_provider_barca.sinks import keys, splitting
@@ -273,7 +273,7 @@ def test_every_type_reaches_its_partitions_unchanged(folder):
         with_key = expected.append_column("key", pa.array(range(len(expected))))
         folder.write(with_key, f"{number}/", by=["key"])
         sources = [folder.objects.source(f"{number}/key={key}/part-0.parquet") for key in range(len(expected))]
-        assert columns(read_foreign(sources, Reader.ARROW)) == columns(expected), f"{case.writer} {case.name}"
+        assert columns(read_foreign(sources, TableType.ARROW)) == columns(expected), f"{case.writer} {case.name}"
 
 
 def test_keys_on_s3_are_encoded_once(s3_url, s3_server, s3_bucket, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from airflow_provider_barca import BarcaError, barca_task, sink
 from airflow_provider_barca.storage import locks
 from airflow_provider_barca.storage.s3 import bucket
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.fault_proxy import Hold, lose_reply
 from tests.sinks.conftest import Exports
 
@@ -36,7 +36,7 @@ def table(numbers):
 
 
 def exported(url):
-    objects = open_objects(url)
+    objects = open_object_store(url)
     return {key: key.endswith(".parquet") and pl.read_parquet(objects.get(key)).item() for key in objects.keys("")}
 
 
@@ -55,7 +55,7 @@ def test_a_late_put_leaves_the_newer_file(local, url, s3_proxy, make, exists):
     run("newer").succeeded()
 
     assert hold.release() == 412
-    assert open_objects(url).get("latest.bin") == make("newer")
+    assert open_object_store(url).get("latest.bin") == make("newer")
 
 
 def _lands(request):
@@ -105,10 +105,10 @@ def test_a_step_fails_if_another_program_writes_meanwhile(local, url, s3_proxy, 
 
     run = exporting(local, f"{url}/latest.bin", str.encode)
     s3_proxy.fail(write_first, when=lambda request: request.method == "PUT")
-    assert f"Another writer changed {open_objects(url).locate('latest.bin')}" in run("ours").error
-    assert open_objects(url).get("latest.bin") == b"theirs"
+    assert f"Another writer changed {open_object_store(url).locate('latest.bin')}" in run("ours").error
+    assert open_object_store(url).get("latest.bin") == b"theirs"
     run("ours").succeeded()
-    assert open_objects(url).get("latest.bin") == b"ours"
+    assert open_object_store(url).get("latest.bin") == b"ours"
 
 
 @contextmanager

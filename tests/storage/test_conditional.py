@@ -8,7 +8,7 @@ import pytest
 from airflow_provider_barca.errors import StoreRefusedError
 from airflow_provider_barca.storage.object_store import ConflictError
 from airflow_provider_barca.storage.s3 import conditional
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.fault_proxy import error, lose_reply, reset_in_request
 
 LARGE = random.Random(0).randbytes(9 << 20)
@@ -17,12 +17,12 @@ each_size = pytest.mark.parametrize("data", [b"small", LARGE], ids=["small", "la
 
 @pytest.fixture
 def s3(proxied_url):
-    return open_objects(proxied_url(aws_session_token="dummy-session-token"))
+    return open_object_store(proxied_url(aws_session_token="dummy-session-token"))
 
 
 @pytest.fixture(params=["local", "s3"])
 def objects(request, tmp_path):
-    return request.getfixturevalue("s3") if request.param == "s3" else open_objects(str(tmp_path / "objects"))
+    return request.getfixturevalue("s3") if request.param == "s3" else open_object_store(str(tmp_path / "objects"))
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_a_refusal_says_what_to_allow_and_quotes_no_token(s3, s3_proxy, file):
 @each_size
 def test_the_connections_encryption_applies(proxied_url, s3_proxy, file):
     options = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "my-key", "BucketKeyEnabled": True}
-    open_objects(proxied_url(service_config={"s3": options})).put_if("a", file, None)
+    open_object_store(proxied_url(service_config={"s3": options})).put_if("a", file, None)
     headers = s3_proxy.requests[0].headers
     sent = [headers[f"x-amz-server-side-encryption{name}"] for name in ("", "-aws-kms-key-id", "-bucket-key-enabled")]
     assert sent == ["aws:kms", "my-key", "true"]
@@ -101,7 +101,7 @@ def test_the_connections_encryption_applies(proxied_url, s3_proxy, file):
 
 def test_only_a_few_parts_are_in_memory(s3_url, tmp_path, monkeypatch):
     monkeypatch.setattr(conditional, "PARTS_AT_ONCE", 2)
-    objects, path = open_objects(s3_url), tmp_path / "file"
+    objects, path = open_object_store(s3_url), tmp_path / "file"
     path.write_bytes(LARGE)
     version = objects.put_if("a", path, None)
     with path.open("r+b") as file:

@@ -11,7 +11,7 @@ import pytest
 from airflow_provider_barca import BarcaError
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.storage import locks
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 HOLD = """
 import sys
@@ -58,7 +58,7 @@ def test_a_slow_older_run_does_not_land_on_a_newer_one(exports, monkeypatch):
 
 def test_a_killed_writer_gives_up_its_lock(tmp_path):
     def take():
-        with locks.turn(open_objects(str(tmp_path)), "t/"):
+        with locks.turn(open_object_store(str(tmp_path)), "t/"):
             return True
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -73,7 +73,7 @@ def test_a_killed_writer_gives_up_its_lock(tmp_path):
 
 def test_on_s3_a_dead_writers_lease_lapses_and_a_stalled_writer_stops(s3_url, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 0.5)
-    objects = open_objects(s3_url)
+    objects = open_object_store(s3_url)
     objects.put("t/dead", b"last sign of life")
     with locks.turn(objects, "t/") as guard:
         assert "t/dead" not in list(objects.keys("t/"))

@@ -1,4 +1,4 @@
-"""What `Objects` promises, checked on a folder and on S3 alike."""
+"""What `ObjectStore` promises, checked on a folder and on S3 alike."""
 
 import io
 import os
@@ -11,14 +11,14 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 ODD_KEYS = ["k=a%2Fb/part", "k=a/b/part", "a#b", "a?b=1", "a[1]", "a1", "a*", "a+b", "a b", "a%20b", "é/ü&<x>", "a\\b"]
 
 
 @pytest.fixture
 def objects(store_url):
-    return open_objects(store_url)
+    return open_object_store(store_url)
 
 
 def fill(objects, *keys):
@@ -119,7 +119,7 @@ def test_keys_come_in_order_from_any_point(objects):
 
 def test_listings_stay_inside_their_folder(objects, store_url):
     fill(objects, "a/x", "a/b/y", "a/b-c/z", "ab/x", "top")
-    fill(open_objects(store_url + "-neighbour"), "a/other")
+    fill(open_object_store(store_url + "-neighbour"), "a/other")
 
     assert sorted(info.key for info in objects.scan("a/")) == ["a/b-c/z", "a/b/y", "a/x"]
     assert [info.key for info in objects.scan("a/", recursive=False)] == ["a/x"]
@@ -138,7 +138,7 @@ def test_delete_passes_over_what_is_gone(objects):
 
 
 def test_keys_and_prefixes_are_literal_text(store_url):
-    objects = open_objects(f"{store_url}/50% off?#+é")
+    objects = open_object_store(f"{store_url}/50% off?#+é")
     for key in ODD_KEYS:
         objects.put(key, parquet(key=[key]))
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})

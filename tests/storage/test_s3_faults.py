@@ -1,4 +1,4 @@
-"""Passing faults give the right result. Permanent ones fail at once, and say what to change."""
+"""Transient errors give the right result. Permanent ones fail at once, and say what to change."""
 
 import io
 import os
@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca.errors import StoreRefusedError, StoreUnavailableError
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.fault_proxy import error, lose_reply, reset_in_reply, reset_in_request, stall
 from tests.s3_server import ACCESS_KEY, SECRET_KEY
 
@@ -45,7 +45,7 @@ OPERATIONS = {
 
 @pytest.fixture
 def objects(proxied_url):
-    return open_objects(proxied_url(aws_session_token=TOKEN))
+    return open_object_store(proxied_url(aws_session_token=TOKEN))
 
 
 def upload(objects, data):
@@ -64,7 +64,7 @@ def open_uploads(s3_server, objects):
 
 
 @pytest.mark.parametrize("fault", PASSING.values(), ids=PASSING)
-def test_small_requests_outlast_a_passing_fault(objects, s3_proxy, fault):
+def test_small_requests_outlast_a_transient_error(objects, s3_proxy, fault):
     def despite_fault(operation, *arguments):
         s3_proxy.fail(fault)
         return operation(*arguments)
@@ -80,7 +80,7 @@ def test_small_requests_outlast_a_passing_fault(objects, s3_proxy, fault):
 
 
 @pytest.mark.parametrize("fault", PASSING.values(), ids=PASSING)
-def test_large_transfers_outlast_a_passing_fault(objects, s3_proxy, fault):
+def test_large_transfers_outlast_a_transient_error(objects, s3_proxy, fault):
     s3_proxy.fail(fault, when=is_last_part)
     upload(objects, TWO_PARTS)
     s3_proxy.fail(fault, when=lambda request: request.headers["range"].startswith(f"bytes={8 << 20}-"))
@@ -90,7 +90,7 @@ def test_large_transfers_outlast_a_passing_fault(objects, s3_proxy, fault):
 
 
 @pytest.mark.parametrize("fault", ["slow down", "expired token", "reset in reply"])
-def test_lazy_scans_outlast_a_passing_fault(objects, s3_proxy, fault):
+def test_lazy_scans_outlast_a_transient_error(objects, s3_proxy, fault):
     buffer = io.BytesIO()
     pl.DataFrame({"a": range(1000)}).write_parquet(buffer)
     objects.put("t", buffer.getvalue())
@@ -106,7 +106,7 @@ def test_lazy_scans_outlast_a_passing_fault(objects, s3_proxy, fault):
 
 
 def test_a_silent_server_is_asked_again(proxied_url, s3_proxy):
-    objects = open_objects(proxied_url(config_kwargs={"read_timeout": 1}))
+    objects = open_object_store(proxied_url(config_kwargs={"read_timeout": 1}))
 
     s3_proxy.fail(stall)
     assert objects.create("a", b"content")
@@ -134,7 +134,7 @@ def test_an_upload_whose_last_reply_is_lost_is_still_whole(objects, s3_proxy):
     ("fault", "cause"), [(error(503, "SlowDown"), "SlowDown"), (reset_in_request, "the connection failed")]
 )
 def test_a_fault_that_lasts_is_reported_as_passing(proxied_url, s3_proxy, fault, cause):
-    objects = open_objects(proxied_url(config_kwargs={"retries": {"max_attempts": 0}}))
+    objects = open_object_store(proxied_url(config_kwargs={"retries": {"max_attempts": 0}}))
     s3_proxy.fail(fault, times=1000)
 
     for operation in OPERATIONS.values():
@@ -156,7 +156,7 @@ def test_a_fault_that_lasts_is_reported_as_passing(proxied_url, s3_proxy, fault,
 )
 def test_a_permanent_fault_names_its_cause_and_no_secret(proxied_url, s3_proxy, fault, message, requests):
     retries = {"retries": {"max_attempts": 0}} if "NotImplemented" in message else {}  # obstore retries every 5xx.
-    objects = open_objects(proxied_url(aws_session_token=TOKEN, config_kwargs=retries))
+    objects = open_object_store(proxied_url(aws_session_token=TOKEN, config_kwargs=retries))
     s3_proxy.fail(fault, times=1000)
 
     for operation in OPERATIONS.values():
@@ -171,7 +171,7 @@ def test_a_permanent_fault_names_its_cause_and_no_secret(proxied_url, s3_proxy, 
 @pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
 def test_a_missing_bucket_is_not_taken_for_a_missing_object(s3_url, operation):
     with pytest.raises(StoreRefusedError, match=r"bucket of s3://absent/.* does not exist"):
-        operation(open_objects(f"{s3_url.partition('@')[0]}@absent/prefix"))
+        operation(open_object_store(f"{s3_url.partition('@')[0]}@absent/prefix"))
 
 
 def test_a_failed_upload_is_aborted_and_spares_the_old_object(objects, s3_proxy, s3_server):
@@ -198,8 +198,8 @@ def test_a_killed_upload_leaves_nothing_visible(proxied_url, s3_proxy, s3_server
         writer.kill()
 
     assert was_uploading
-    assert list(open_objects(url).keys("")) == []
-    assert len(open_uploads(s3_server, open_objects(url))) == 1  # For the lifecycle rule to remove.
+    assert list(open_object_store(url).keys("")) == []
+    assert len(open_uploads(s3_server, open_object_store(url))) == 1  # For the lifecycle rule to remove.
 
 
 def test_a_task_timeout_stops_and_aborts_an_upload(objects, s3_proxy, s3_server):

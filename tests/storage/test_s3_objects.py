@@ -14,14 +14,14 @@ import pytest
 
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.storage.s3.objects import part_size
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.fault_proxy import error
 from tests.s3_server import SECRET_KEY
 
 
 @pytest.fixture
 def objects(proxied_url):
-    return open_objects(proxied_url(config_kwargs={"retries": {"max_attempts": 0}}))
+    return open_object_store(proxied_url(config_kwargs={"retries": {"max_attempts": 0}}))
 
 
 def put_raw(s3_server, objects, *keys):
@@ -156,7 +156,7 @@ def test_a_missing_source_is_an_error(objects):
 
 
 def test_duckdb_joins_across_connections_and_sees_a_replaced_object(objects, s3_server, s3_url):
-    other = open_objects(f"{s3_url.partition('@')[0]}@{s3_server.make_bucket()}")
+    other = open_object_store(f"{s3_url.partition('@')[0]}@{s3_server.make_bucket()}")
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
 
     def written(target, value):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from airflow_provider_barca.errors import StoreRefusedError
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 
 
 def test_a_path_is_a_local_folder(tmp_path, monkeypatch):
@@ -12,7 +12,7 @@ def test_a_path_is_a_local_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
     for url in (f"{tmp_path}/a:b", "a:b", "~/a:b/"):
-        assert open_objects(url).locate("key") == f"{tmp_path}/a:b/key"
+        assert open_object_store(url).locate("key") == f"{tmp_path}/a:b/key"
     assert list(tmp_path.iterdir()) == []
 
 
@@ -26,7 +26,7 @@ def test_a_path_is_a_local_folder(tmp_path, monkeypatch):
     ],
 )
 def test_locating_needs_no_connection(url, location):
-    assert open_objects(url).locate("key") == location
+    assert open_object_store(url).locate("key") == location
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_locating_needs_no_connection(url, location):
 )
 def test_other_urls_are_refused_without_repeating_them(url):
     with pytest.raises(StoreRefusedError, match="s3://conn_id@bucket/prefix") as caught:
-        open_objects(url)
+        open_object_store(url)
     assert "hush" not in str(caught.value)
 
 
@@ -43,15 +43,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "obstore", None)
 
     with pytest.raises(StoreRefusedError, match=r"Install airflow-provider-barca\[s3\]"):
-        open_objects("s3://bucket")
+        open_object_store("s3://bucket")
 
 
 def test_prefixes_of_one_bucket_share_a_client(proxied_url, monkeypatch):
     url = proxied_url()
-    open_objects(f"{url}/a").put("key", b"1")
+    open_object_store(f"{url}/a").put("key", b"1")
     monkeypatch.delenv(f"AIRFLOW_CONN_{url.rpartition('/')[2].upper()}")
 
-    assert open_objects(url).get("a/key") == b"1"
+    assert open_object_store(url).get("a/key") == b"1"
 
 
 def test_libraries_are_imported_only_when_needed(s3_url):

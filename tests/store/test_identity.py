@@ -5,7 +5,7 @@ import pytest
 from airflow_provider_barca import BarcaError
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.sensors import BarcaDatasetSensor
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.identity import check_shared, store_id
 from airflow_provider_barca.triggers.dataset import BarcaDatasetTrigger
 from tests.fault_proxy import error
@@ -14,7 +14,7 @@ from tests.store.results import record
 
 
 def test_a_store_gets_one_id_and_another_store_is_refused(store, tmp_path):
-    other = open_objects(str(tmp_path / "other"))
+    other = open_object_store(str(tmp_path / "other"))
     with ThreadPoolExecutor(8) as pool:
         (ours,) = set(pool.map(store_id, [store.objects] * 8))
     check_shared(store.objects, ours, "It")
@@ -25,7 +25,7 @@ def test_a_store_gets_one_id_and_another_store_is_refused(store, tmp_path):
 
 
 def test_a_reader_that_may_not_write_does_not_fail(s3_proxy, proxied_url):
-    named, unnamed = open_objects(proxied_url()), open_objects(proxied_url())
+    named, unnamed = open_object_store(proxied_url()), open_object_store(proxied_url())
     ours = store_id(named)
     s3_proxy.fail(error(403, "AccessDenied"), when=lambda request: request.method == "PUT", times=100)
     assert (store_id(named), store_id(unnamed)) == (ours, "")

@@ -16,7 +16,7 @@ import pytest
 from airflow_provider_barca import Artifact, barca_task
 from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.formats.model import Reader
+from airflow_provider_barca.formats.model import TableType
 from tests.catalog import dataset_writers
 from tests.catalog.dataset_writers import RUNS, WRITERS, catalog_at, label, produce
 from tests.fault_proxy import error
@@ -30,7 +30,7 @@ def table():
     return pl.DataFrame({"id": np.arange(ROWS), **{name: np.random.default_rng(0).random(ROWS) for name in "abc"}})
 
 
-@pytest.mark.parametrize("reader", [Reader.POLARS_LAZY, Reader.DUCKDB])
+@pytest.mark.parametrize("reader", [TableType.POLARS_LAZY, TableType.DUCKDB])
 def test_a_lazy_query_fetches_only_the_chunks_that_it_needs(proxied_url, s3_proxy, table, reader):
     store = open_store(proxied_url())
     artifact = store.save(table, label(0))
@@ -41,7 +41,7 @@ def test_a_lazy_query_fetches_only_the_chunks_that_it_needs(proxied_url, s3_prox
     def fetched_to_sum(least_id):
         s3_proxy.requests.clear()
         scan = store.load(artifact, reader)
-        if reader is Reader.DUCKDB:
+        if reader is TableType.DUCKDB:
             ((total,),) = (scan.filter(f"id >= {least_id}") if least_id else scan).sum("a").fetchall()
         else:
             total = (scan.filter(pl.col("id") >= least_id) if least_id else scan).select(pl.sum("a")).collect().item()

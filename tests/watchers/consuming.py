@@ -11,7 +11,7 @@ from airflow.sdk import Asset, task
 from airflow.utils.session import create_session
 from sqlalchemy import delete, select, update
 
-from airflow_provider_barca.watchers.ledger import Entry
+from airflow_provider_barca.watchers.ledger import LedgerEntry
 
 
 def result(ds):
@@ -19,7 +19,7 @@ def result(ds):
 
 
 def version(number):
-    return {"payload": Entry("north.csv", id=f"{number}-x").event}
+    return {"payload": LedgerEntry("north.csv", id=f"{number}-x").event}
 
 
 class Consuming:

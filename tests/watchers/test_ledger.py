@@ -6,7 +6,7 @@ import pytest
 from airflow_provider_barca import BarcaError
 from airflow_provider_barca.watchers import ledger as module
 from airflow_provider_barca.watchers.claims import Claim
-from airflow_provider_barca.watchers.ledger import Entry, Ledger
+from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 
 
 def opened(store):
@@ -21,7 +21,7 @@ def test_entries_keep_their_order_across_restarts_and_volumes(store, monkeypatch
         ledger, found = opened(store)
         assert found == list(enumerate(subjects, 1))
         subjects += [f"{page}a", f"{page}b"]
-        ledger.append([Entry(subject) for subject in subjects[-2:]])
+        ledger.append([LedgerEntry(subject) for subject in subjects[-2:]])
     store.objects.delete([ledger.key("volumes/000000")])  # As after a crash between a page and its volume.
     assert opened(store)[1] == list(enumerate(subjects, 1))
 
@@ -29,36 +29,36 @@ def test_entries_keep_their_order_across_restarts_and_volumes(store, monkeypatch
 def test_the_gap_that_the_first_release_left_after_a_restore_jams_nothing(store):
     ledger, _ = opened(store)
     for page, number in [(0, 1), (3, 4), (2, 5)]:
-        entry = Entry(str(page), id=f"{number}-x", number=number, at=dt.datetime.now(dt.UTC))
+        entry = LedgerEntry(str(page), id=f"{number}-x", number=number, at=dt.datetime.now(dt.UTC))
         ledger.save(f"pages/000000/{page:02}", {"entries": [entry]})
-    opened(store)[0].append([Entry("new")])
+    opened(store)[0].append([LedgerEntry("new")])
     assert opened(store)[1] == [(1, "0"), (4, "3"), (5, "2"), (6, "new")]
 
 
 def test_times_rise_though_the_clock_goes_back(store):
     ledger, _ = opened(store)
     ledger.date_after(ahead := dt.datetime.now(dt.UTC) + dt.timedelta(hours=1))
-    ledger.append([first := Entry("a")])
-    opened(store)[0].append([second := Entry("b")])
+    ledger.append([first := LedgerEntry("a")])
+    opened(store)[0].append([second := LedgerEntry("b")])
     assert ahead < first.at < second.at
 
 
 @pytest.mark.parametrize("is_rewritten", [False, True])
 def test_nothing_is_appended_after_a_page_that_was_lost_or_changed(store, is_rewritten):
     ledger, _ = opened(store)
-    ledger.append([Entry("a")])
+    ledger.append([LedgerEntry("a")])
     store.objects.delete([ledger.key("pages/000000/00")])
     if is_rewritten:
-        opened(store)[0].append([Entry("other")])
+        opened(store)[0].append([LedgerEntry("other")])
     with pytest.raises(BarcaError, match="restored from a backup"):
-        ledger.append([Entry("b")])
+        ledger.append([LedgerEntry("b")])
 
 
 def test_of_two_watchers_only_one_writes_a_page(store):
     (first, _), (second, _) = opened(store), opened(store)
-    first.append([Entry("a")])
+    first.append([LedgerEntry("a")])
     with pytest.raises(BarcaError, match="Another watcher"):
-        second.append([Entry("b")])
+        second.append([LedgerEntry("b")])
     assert opened(store)[1] == [(1, "a")]
 
 

@@ -56,7 +56,8 @@ def _convert_all(arrays: list[pa.Array], field: pa.Field) -> list[pa.Array]:
 
 
 def _convert(array: pa.Array, field: pa.Field) -> pa.Array:
-    have, want = array.type, field.type
+    have = array.type
+    want = field.type
     if have == want and not _has_categories(field):
         return array
     if types.is_null(have) or types.is_null(want):
@@ -126,7 +127,8 @@ def list_offsets(array: pa.Array) -> np.ndarray:
 
 def _encode(arrays: list[pa.Array], field: pa.Field) -> list[pa.Array]:
     """Dictionary arrays over the field's recorded categories, or else over the values that they hold."""
-    want, known = field.type, fields.categories(field)
+    want = field.type
+    known = fields.categories(field)
     plain = pa.field(field.name, without_views(want.value_type))
     if known is None:
         arrays = [a if types.is_dictionary(a.type) else _convert(a, plain).dictionary_encode() for a in arrays]

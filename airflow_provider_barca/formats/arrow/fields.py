@@ -90,8 +90,12 @@ def with_children(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
         return pa.struct(fields)
     if types.is_fixed_size_list(kind):
         return pa.list_(fields[0], kind.list_size)
-    makers = {pa.LargeListType: pa.large_list, pa.ListViewType: pa.list_view, pa.LargeListViewType: pa.large_list_view}
-    return makers.get(type(kind), pa.list_)(fields[0])
+    producer_runs = {
+        pa.LargeListType: pa.large_list,
+        pa.ListViewType: pa.list_view,
+        pa.LargeListViewType: pa.large_list_view,
+    }
+    return producer_runs.get(type(kind), pa.list_)(fields[0])
 
 
 def child_arrays(array: pa.Array) -> list[pa.Array]:
@@ -141,7 +145,8 @@ def categories(field: pa.Field) -> pa.Array | None:
     listed = (field.metadata or {}).get(POLARS_ENUM)
     if listed is None:
         return None
-    labels, start = [], 0
+    labels = []
+    start = 0
     while start < len(listed):  # each is its length in bytes, a semicolon, and its text
         semicolon = listed.index(b";", start)
         start = semicolon + 1 + int(listed[start:semicolon])

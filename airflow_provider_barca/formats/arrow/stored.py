@@ -25,7 +25,8 @@ def stored_schema(schema: pa.Schema) -> pa.Schema:
 
 def stored_field(field: pa.Field) -> pa.Field:
     """One level of a field, as it is stored."""
-    kind, bare = field.type, fields.unmarked(field)
+    kind = field.type
+    bare = fields.unmarked(field)
     if types.is_dictionary(kind) and fields.is_text(kind.value_type):
         return _text_categorical(field)
     if types.is_dictionary(kind) or types.is_run_end_encoded(kind):

@@ -102,7 +102,9 @@ def regroup(pieces: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
     for piece in pieces:
         while count + len(piece) >= rows:
             yield pa.concat_tables([*held, piece.slice(0, rows - count)])
-            piece, held, count = piece.slice(rows - count), [], 0
+            piece = piece.slice(rows - count)
+            held = []
+            count = 0
         if len(piece):
             held.append(piece)
             count += len(piece)

@@ -130,7 +130,8 @@ def _unite(left: pa.Field, right: pa.Field) -> pa.Field:
         return left
     if types.is_null(left.type) or types.is_null(right.type):
         return (right if types.is_null(left.type) else left).with_name(left.name).with_nullable(True)
-    ours, theirs = _plain(left), _plain(right)
+    ours = _plain(left)
+    theirs = _plain(right)
     kind = _unite_types(ours.type, theirs.type)
     if kind is None:
         raise InexactError(f"{fields.describe(left)} in one and {fields.describe(right)} in another")

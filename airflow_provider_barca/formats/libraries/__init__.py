@@ -3,17 +3,17 @@
 import importlib
 from types import ModuleType
 
-from airflow_provider_barca.formats.model import Reader
+from airflow_provider_barca.formats.model import TableType
 
 _ARROW_SIDES = {
-    Reader.PANDAS: "pandas",
-    Reader.POLARS: "polars_arrow",
-    Reader.POLARS_LAZY: "polars_arrow",
-    Reader.ARROW: "pyarrow",
-    Reader.DUCKDB: "duckdb_arrow",
+    TableType.PANDAS: "pandas",
+    TableType.POLARS: "polars_arrow",
+    TableType.POLARS_LAZY: "polars_arrow",
+    TableType.ARROW: "pyarrow",
+    TableType.DUCKDB: "duckdb_arrow",
 }
 
 
-def arrow_side(kind: Reader) -> ModuleType:
+def arrow_side(kind: TableType) -> ModuleType:
     """The module that turns such tables into Arrow, with `outgoing`, and back, with `read` or, lazily, `stream`."""
     return importlib.import_module(f"{__name__}.{_ARROW_SIDES[kind]}")

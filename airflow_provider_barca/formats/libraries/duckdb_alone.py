@@ -95,7 +95,8 @@ def write(relation: duckdb.DuckDBPyRelation, columns: tuple[tuple[str, str], ...
 
 
 def _as_decimal(number: int, name: str) -> str:
-    column, limit = quote_name(name), f"'{10**38 - 1}'::HUGEINT"
+    column = quote_name(name)
+    limit = f"'{10**38 - 1}'::HUGEINT"
     refusal = f"error('{_TOO_LONG} {number}')"
     checked = f"CASE WHEN {column} NOT BETWEEN -{limit} AND {limit} THEN {refusal} ELSE {column} END"
     return f"CAST({checked} AS DECIMAL(38, 0)) AS {column}"

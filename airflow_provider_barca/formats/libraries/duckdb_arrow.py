@@ -126,7 +126,8 @@ def stream(table: Incoming) -> duckdb.DuckDBPyRelation:
 
 class _Rereadable:
     def __init__(self, table: Incoming, schema: pa.Schema) -> None:
-        self.table, self.stored = table, stored_schema(schema)
+        self.table = table
+        self.stored = stored_schema(schema)
         self.schema = pa.schema(
             field.with_name(f"c{position}") for position, field in enumerate(_scanned_schema(schema))
         )

@@ -217,7 +217,8 @@ def _each_leaf(
 
     A tuple is stored as a struct. `has_tuples` says that `sql` still has them, and `make_tuples` brings them back.
     """
-    kind, item = field.type, f"item{depth}"
+    kind = field.type
+    item = f"item{depth}"
 
     def inner(sql: str, child: pa.Field) -> str:
         return _each_leaf(sql, child, change, has_tuples=has_tuples, make_tuples=make_tuples, depth=depth + 1)

@@ -47,7 +47,8 @@ def _name(label: object) -> str:
 
 
 def _index_columns(frame: pd.DataFrame, names: list[str]) -> list[pandas_columns.Column]:
-    index, columns = frame.index, []
+    index = frame.index
+    columns = []
     if isinstance(index, pd.RangeIndex) and index.name is None:
         return []
     for level, (label, values) in enumerate(_levels(index, "index")):
@@ -113,7 +114,9 @@ def read(table: Incoming, *, is_owned: bool) -> pd.DataFrame:
     positions = [i for i, field in enumerate(schema) if fields.mark(field, "index") or not fields.mark(field, "hidden")]
     schema = fields.select(schema, positions)
     data = table.read(positions, schema)
-    levels, names, arrays = [], [], []
+    levels = []
+    names = []
+    arrays = []
     with collection_paused():
         for field, column in zip(schema, data.columns, strict=True):
             values = pandas_columns.from_arrow(field, column, is_owned=is_owned)

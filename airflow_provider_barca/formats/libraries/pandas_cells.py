@@ -98,7 +98,8 @@ def _lists(name: str, cells: list[Any], present: list[Any], mask: Any, depth: in
 
 
 def _structs(name: str, cells: list[Any], present: list[Any], mask: Any, depth: int) -> tuple[pa.Field, pa.Array]:
-    keys, unlike = tuple(present[0]), InexactError("holds dicts that do not all have the same text keys")
+    keys = tuple(present[0])
+    unlike = InexactError("holds dicts that do not all have the same text keys")
     if set(map(type, keys)) != {str} or len(set(map(len, present))) > 1:
         raise unlike
     if mask is not None:
@@ -132,7 +133,8 @@ def _times(name: str, cells: list[Any], present: list[Any]) -> tuple[pa.Field, p
 
 def from_arrow(field: pa.Field, array: pa.Array) -> list[Any]:
     """The values as Python objects. Raises one of `NO_PYTHON_VALUE` where Python has none that hold them."""
-    kind, style = array.type, fields.mark(field, "cells")
+    kind = array.type
+    style = fields.mark(field, "cells")
     if style == "Timestamp":
         return [None if cell is pd.NaT else cell for cell in array.to_pandas()]
     if fields.mark(field, "type") in fields.WIDE_INTEGERS:
@@ -152,7 +154,8 @@ def _differs_from_pylist(field: pa.Field) -> bool:
 
 
 def _nested_from_arrow(field: pa.Field, array: pa.Array, style: str | None) -> list[Any]:
-    kind, arrays = field.type, fields.child_arrays(array)
+    kind = field.type
+    arrays = fields.child_arrays(array)
     values: Any
     cells: list[Any]
     if style not in (None, "tuple", "object"):

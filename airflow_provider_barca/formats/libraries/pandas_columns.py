@@ -35,7 +35,8 @@ def to_arrow(name: str, values: pd.Series | pd.Index) -> Column:
 
 
 def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
-    dtype, described = values.dtype, dict[str, Any]()
+    dtype = values.dtype
+    described = dict[str, Any]()
     if isinstance(dtype, np.dtype) and dtype.kind == "O":
         return _objects_to_arrow(name, values.to_numpy().tolist())
     if isinstance(dtype, pd.CategoricalDtype):
@@ -51,7 +52,8 @@ def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
         fill = np.array(dtype.fill_value).item()
         if dtype.subtype.kind != "f" and isinstance(fill, float):
             raise InexactError(f"has the dtype {dtype}")
-        array, described = pa.array(values.array.to_dense(), from_pandas=True), {"dtype": "sparse", "fill": fill}
+        array = pa.array(values.array.to_dense(), from_pandas=True)
+        described = {"dtype": "sparse", "fill": fill}
     elif isinstance(dtype, pd.ArrowDtype):
         table = pyarrow.outgoing(pa.Table.from_arrays([values.array.__arrow_array__()], [name]))
         return table.schema.field(0), values.array.__arrow_array__(), {"dtype": "arrow"}
@@ -60,7 +62,8 @@ def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
         if dtype.na_value is pd.NA or dtype.storage != "pyarrow":
             described = {"dtype": "nullable" if dtype.na_value is pd.NA else "str", "storage": dtype.storage}
     elif type(values.array) in _MASKED:
-        array, described = pa.array(values.array), {"dtype": "nullable"}
+        array = pa.array(values.array)
+        described = {"dtype": "nullable"}
     elif isinstance(dtype, pd.DatetimeTZDtype):
         array = pa.array(values)
         if type(dtype.tz).__module__.startswith("pendulum") and hasattr(dtype.tz, "key"):  # as Airflow's dates have
@@ -77,10 +80,12 @@ def _to_arrow(name: str, values: Any) -> tuple[pa.Field, Any, dict[str, Any]]:
 def _numbers_to_arrow(values: np.ndarray) -> pa.Array:
     """In numpy, NaN or NaT is how a missing value is written. pyarrow takes four times as long to find them."""
     if values.dtype.kind == "f":
-        array, is_present = pa.array(values), values == values
+        array = pa.array(values)
+        is_present = values == values
     elif values.dtype.kind in "mM" and values.dtype.isnative:
         ticks = values.view("int64")
-        array, is_present = pa.array(ticks).view(pa.from_numpy_dtype(values.dtype)), ticks != _NAT
+        array = pa.array(ticks).view(pa.from_numpy_dtype(values.dtype))
+        is_present = ticks != _NAT
     else:
         return pa.array(values, from_pandas=True)
     if is_present.all():
@@ -99,12 +104,14 @@ def _objects_to_arrow(name: str, cells: list[Any]) -> tuple[pa.Field, Any, dict[
         raise InexactError(f"has both {' and '.join(used)} for missing values")
     if used and used != ["None"]:
         kind = type(_MISSING[used[0]])
-        cells, kinds = [None if type(cell) is kind else cell for cell in cells], kinds - {kind} | {type(None)}
+        cells = [None if type(cell) is kind else cell for cell in cells]
+        kinds = kinds - {kind} | {type(None)}
     return *pandas_cells.to_arrow(name, cells, found=kinds), {"dtype": "object", "missing": used[0] if used else "None"}
 
 
 def _categorical(name: str, values: pd.Categorical) -> tuple[pa.Field, Any, dict[str, Any]]:
-    categories, described = values.categories, dict[str, Any]()
+    categories = values.categories
+    described = dict[str, Any]()
     if isinstance(categories.dtype, pd.IntervalDtype | pd.PeriodDtype):
         # No other library has these, so they get the labels that pandas prints.
         labels = pa.array([str(category) for category in categories], pa.string())
@@ -153,7 +160,8 @@ def unpack(text: str) -> pd.Index:
 
 def from_arrow(field: pa.Field, column: pa.ChunkedArray, *, is_owned: bool = False) -> Any:
     """A writable array of the nearest dtype. If `is_owned`, nothing else uses the column's memory."""
-    kind, described = field.type, json.loads(fields.mark(field, "pandas") or "{}")
+    kind = field.type
+    described = json.loads(fields.mark(field, "pandas") or "{}")
     dtype = described.get("dtype")
     if dtype == "arrow":
         return pd.arrays.ArrowExtensionArray(column)

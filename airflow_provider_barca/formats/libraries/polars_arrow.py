@@ -103,7 +103,8 @@ def read(table: Incoming) -> pl.DataFrame:
 
 def stream(table: Incoming) -> pl.LazyFrame:
     """A lazy frame that reads, in batches, the columns that a query needs."""
-    schema, visible = check(table), fields.visible(table.schema)
+    schema = check(table)
+    visible = fields.visible(table.schema)
     if not visible:
         return read(table).lazy()
 

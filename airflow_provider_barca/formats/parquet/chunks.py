@@ -18,8 +18,10 @@ from airflow_provider_barca.formats.parquet.thrift import BINARY, I32, I64, LIST
 _PHYSICAL_TYPES = {"i4": 1, "i8": 2, "f4": 4, "f8": 5}
 _BYTE_ARRAY = 6
 _LONGEST_BOUND_BYTES = 256
-_UNCOMPRESSED, _LZ4_RAW = 0, 7
-_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
+_UNCOMPRESSED = 0
+_LZ4_RAW = 7
+_DATA_PAGE = 0
+_DICTIONARY_PAGE = 2
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -61,7 +63,8 @@ def _chunk(
     encoding, buffers, dictionary, distinct = encoded
     largest = max(buffers[-1], () if dictionary is None else dictionary, key=len)
     codec = _LZ4_RAW if encodings.is_worth_compressing(largest) else _UNCOMPRESSED
-    first, first_raw_bytes = list[Any](), 0
+    first = list[Any]()
+    first_raw_bytes = 0
     if dictionary is not None:
         header: thrift.Struct = {7: (STRUCT, {1: (I32, distinct), 2: (I32, PLAIN)})}
         first, first_raw_bytes = _page(_DICTIONARY_PAGE, header, [dictionary], codec)
@@ -102,7 +105,8 @@ def _physical(array: pa.Array) -> np.ndarray:
 def _levels(array: pa.Array) -> list[Any]:
     """Which rows have a value."""
     if array.null_count:
-        start, end = array.offset, array.offset + len(array)
+        start = array.offset
+        end = array.offset + len(array)
         bits = np.unpackbits(np.frombuffer(array.buffers()[0], "uint8")[start // 8 : -(-end // 8)], bitorder="little")
         runs = packing.bit_packed_run(np.packbits(bits[start % 8 :][: len(array)], bitorder="little"), len(array))
     else:

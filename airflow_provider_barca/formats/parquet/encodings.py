@@ -64,7 +64,8 @@ def _leaves(path: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
 
 def _encoding(sample: pa.Array) -> str | None:
     """None stands for a dictionary."""
-    kind, present = sample.type, len(sample) - sample.null_count
+    kind = sample.type
+    present = len(sample) - sample.null_count
     if types.is_dictionary(kind) or types.is_boolean(kind) or types.is_float16(kind) or not present:
         return None
     distinct = len(sample.unique()) / present

@@ -17,10 +17,19 @@ from airflow_provider_barca.formats.parquet import thrift
 from airflow_provider_barca.formats.parquet.thrift import I64, LIST, STRUCT
 
 _MAGIC = b"PAR1"
-_FILE_ROWS, _FILE_GROUPS = 3, 4
-_GROUP_CHUNKS, _GROUP_RAW_BYTES, _GROUP_ROWS, _GROUP_OFFSET, _GROUP_BYTES = 1, 2, 3, 5, 6
-_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
-RAW_BYTES, STORED_BYTES, DATA_OFFSET, DICTIONARY_OFFSET = 6, 7, 9, 11
+_FILE_ROWS = 3
+_FILE_GROUPS = 4
+_GROUP_CHUNKS = 1
+_GROUP_RAW_BYTES = 2
+_GROUP_ROWS = 3
+_GROUP_OFFSET = 5
+_GROUP_BYTES = 6
+_CHUNK_OFFSET = 2
+_CHUNK_METADATA = 3
+RAW_BYTES = 6
+STORED_BYTES = 7
+DATA_OFFSET = 9
+DICTIONARY_OFFSET = 11
 
 
 class Chunk(NamedTuple):
@@ -50,7 +59,8 @@ def chunks_of(file: pa.Buffer) -> list[Chunk]:
 
 def join(groups: Iterable[RowGroup], empty: pa.Buffer, path: Path) -> None:
     """Write the groups as one file, with the schema and metadata of the file `empty`."""
-    described, rows = [], 0
+    described = []
+    rows = 0
     with path.open("wb") as file:
         file.write(_MAGIC)
         for group in groups:
@@ -62,7 +72,8 @@ def join(groups: Iterable[RowGroup], empty: pa.Buffer, path: Path) -> None:
 
 
 def _describe(group: RowGroup, start: int) -> bytes:
-    chunks, end = [], start
+    chunks = []
+    end = start
     for chunk in group.chunks:
         chunks.append({_CHUNK_OFFSET: (I64, 0), _CHUNK_METADATA: (STRUCT, _moved(chunk.metadata, end))})
         end += chunk.metadata[STORED_BYTES][1]

@@ -15,13 +15,17 @@ import pyarrow as pa
 from airflow_provider_barca.formats.arrow.convert import from_numpy, to_numpy
 from airflow_provider_barca.formats.parquet.thrift import varint, zigzag
 
-PLAIN, RLE, DELTA_BINARY_PACKED, RLE_DICTIONARY = 0, 3, 5, 8
+PLAIN = 0
+RLE = 3
+DELTA_BINARY_PACKED = 5
+RLE_DICTIONARY = 8
 
 _SAMPLE_VALUES = 2048
 _DISTINCT_SHARE = 0.93
 _SPARE_BITS = 4
 _ALWAYS_WORTH_A_RANGE = _GLANCE = 32
-_BLOCK, _MINIBLOCKS = 128, 4
+_BLOCK = 128
+_MINIBLOCKS = 4
 _WORD_BYTES = 8
 
 
@@ -114,7 +118,8 @@ def _by_letters(texts: pa.Array) -> tuple[np.ndarray, pa.Array] | None:
 
 def _by_table(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Numbers of one or two bytes, so that a table can have a place for each."""
-    places, is_used = values.astype("intp"), np.zeros(256**values.itemsize, "bool")
+    places = values.astype("intp")
+    is_used = np.zeros(256**values.itemsize, "bool")
     is_used[places] = True
     return (is_used.cumsum() - 1).astype(values.dtype).take(places), np.flatnonzero(is_used).astype(values.dtype)
 
@@ -165,7 +170,8 @@ def _pack(numbers: np.ndarray, width: int, multiple: int = 8) -> np.ndarray:
     if width % 8:  # and each pair of those, one run of bytes
         words[::2] |= words[1::2] << width
         words[1::2] >>= 64 - width
-        width, lane = 2 * width, 128
+        width = 2 * width
+        lane = 128
     if width < lane:
         words = np.ndarray(words.nbytes * 8 // lane, f"V{width // 8}", words, strides=(lane // 8,)).copy()
     return words.view("uint8")

@@ -29,10 +29,12 @@ class ParquetTable(Incoming):
     """Opening one reads its footer. Unless it is `eager`, only the columns that are asked for are fetched."""
 
     def __init__(self, source: Source, *, eager: bool) -> None:
-        self.source, self.eager = source, eager
+        self.source = source
+        self.eager = eager
         try:
             with self._open(None) as file:
-                self.metadata, self.physical = file.metadata, file.schema_arrow
+                self.metadata = file.metadata
+                self.physical = file.schema_arrow
         except pa.ArrowException as error:
             if "more than 64 bits" in str(error):
                 raise InexactError(f"polars wrote the columns {_wide_columns(source)} as 128-bit integers") from error
@@ -126,7 +128,8 @@ class ParquetTable(Incoming):
             with self._open(self.metadata, self._leaves(coded)) as file:
                 table = file.reader.read_row_groups([group], self._leaves(columns), use_threads=False)
             for i in coded:
-                position, field = columns.index(i), self.physical.field(i)
+                position = columns.index(i)
+                field = self.physical.field(i)
                 table = table.set_column(position, field, convert_column(_looked_up(table[position]), field))
             return table
 

@@ -67,7 +67,8 @@ def _put(encoded: bytearray, kind: int, value: Any) -> None:
 
 class _Decoder:
     def __init__(self, data: bytes) -> None:
-        self.data, self.at = data, 0
+        self.data = data
+        self.at = 0
 
     def value(self, kind: int) -> Any:
         if I16 <= kind <= I64:

@@ -42,7 +42,8 @@ def write(table: Outgoing, path: Path) -> None:
     for field in stored:
         _check(field.name, field, depth=0)
     entries = _metadata(table.schema, stored)
-    pieces, empty = filter(len, table.pieces), pa.Table.from_batches([], stored)
+    pieces = filter(len, table.pieces)
+    empty = pa.Table.from_batches([], stored)
     first = next(pieces, empty)
     is_whole = isinstance(table.pieces, list)
     rows = row_group_rows(first.nbytes / max(len(first), 1), first.num_columns, len(first) if is_whole else None)

@@ -1,1 +1,1 @@
-"""`Objects` on S3, through obstore."""
+"""`ObjectStore` on S3, through obstore."""

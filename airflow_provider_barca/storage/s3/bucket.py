@@ -82,7 +82,8 @@ class Bucket:
             return list(pool.map(lambda item: context.copy().run(function, item), items))
 
     def polars_options(self, key: str) -> dict[str, Any]:
-        access, self._polars_key = self._connect().access, key
+        access = self._connect().access
+        self._polars_key = key
         return {
             "storage_options": access.polars_storage_options(self.name),
             "credential_provider": self._polars_credentials if access.credentials else None,

@@ -57,7 +57,7 @@ def delete(bucket: Bucket, etags: Mapping[str, str]) -> None:
     from airflow_provider_barca.storage.s3 import boto
 
     def request(_: S3Store) -> None:
-        listed = {"Objects": [{"Key": path, "ETag": f'"{etag}"'} for path, etag in etags.items()], "Quiet": True}
+        listed = {"ObjectStore": [{"Key": path, "ETag": f'"{etag}"'} for path, etag in etags.items()], "Quiet": True}
         for error in boto.request(bucket.access, "delete_objects", Bucket=bucket.name, Delete=listed).get("Errors", ()):
             if error["Code"] == "PreconditionFailed":
                 raise ConflictError(bucket.locate(error["Key"]))
@@ -73,7 +73,8 @@ def _put_in_parts(
     """obstore puts no condition on a multipart upload."""
     from airflow_provider_barca.storage.s3 import boto
 
-    access, size = bucket.access, file.stat().st_size
+    access = bucket.access
+    size = file.stat().st_size
     request = partial(boto.request, access, Bucket=bucket.name, Key=path)
     given = access.encryption
     options: dict[str, Any] = {name: given[own] for name, own in ENCRYPTION_OPTIONS.items() if own in given}

@@ -17,8 +17,8 @@ from airflow_provider_barca.storage.s3.access import Access
 
 _BAD_KEYS = {"ExpiredToken", "TokenRefreshRequired", "InvalidToken", "InvalidAccessKeyId", "SignatureDoesNotMatch"}
 _WRONG_REGION = {"PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException"}
-# These are passing faults, though their status is below 500.
-_PASSING = {"RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "NoSuchUpload", "InternalError"}
+# These are transient errors, though their status is below 500.
+_TRANSIENT = {"RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "NoSuchUpload", "InternalError"}
 
 
 class StaleCredentialsError(StoreRefusedError):
@@ -31,7 +31,9 @@ def status_of(error: Exception) -> int | None:
 
 
 def explain(error: Exception, location: str, access: Access) -> BarcaError:
-    text, status, origin = str(error), status_of(error), access.origin
+    text = str(error)
+    status = status_of(error)
+    origin = access.origin
     code = _find(r"<Code>(\w+)</Code>", text)
     reply = ": ".join(filter(None, [code or f"status {status}", html.unescape(_find("<Message>(.*?)</", text))]))
 
@@ -65,9 +67,9 @@ def explain(error: Exception, location: str, access: Access) -> BarcaError:
             f"The server of {location} has a certificate that is not trusted. "
             f"Set verify to the path of its CA bundle in {origin}."
         )
-    if isinstance(error, FileNotFoundError) and code not in _PASSING:
+    if isinstance(error, FileNotFoundError) and code not in _TRANSIENT:
         return MissingObjectError(f"{location} does not exist.")
-    if status is None or code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
+    if status is None or code in _TRANSIENT or status in (408, 429) or (status >= 500 and status != 501):
         cause = reply if status or code else "it timed out" if "TimedOut" in text else "the connection failed"
         return StoreUnavailableError(
             f"S3 did not serve {location}, even after retries ({cause}). Try again later. "

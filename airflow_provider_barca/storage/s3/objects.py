@@ -1,4 +1,4 @@
-"""`Objects` under a prefix of an S3 bucket."""
+"""`ObjectStore` under a prefix of an S3 bucket."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ SMALL_REQUESTS_AT_ONCE = 16
 _UNUSABLE_IN_KEY = re.compile(r"(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\ud800-\udfff]")
 
 
-class S3Objects:
+class S3ObjectStore:
     is_local = False
 
     def __init__(self, bucket: Bucket, prefix: str = "") -> None:
@@ -148,13 +148,15 @@ class S3Objects:
                 yield self._describe(meta)
 
     def _list_pages(self, folder: str, start_after: str) -> Iterator[ObjectMeta]:
-        path, after = self._folder(folder), self._prefix + start_after
+        path = self._folder(folder)
+        after = self._prefix + start_after
         stream: Iterator[Sequence[ObjectMeta]] | None = None
 
         def next_page(client: S3Store) -> Sequence[ObjectMeta]:
             # A stream that has failed is dropped, and the next try starts another from the last key.
             nonlocal stream
-            current, stream = stream or client.list(path, offset=after or None, chunk_size=PAGE_KEYS), None
+            current = stream or client.list(path, offset=after or None, chunk_size=PAGE_KEYS)
+            stream = None
             page = next(current, [])
             stream = current
             return page

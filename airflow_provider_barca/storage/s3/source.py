@@ -141,7 +141,8 @@ def _ask_for_huge_pages(content: memoryview) -> None:
     """As numpy does for its arrays. Being given small pages one by one is a fifth of the time of a quick download."""
     if sys.platform == "linux":
         address = ctypes.addressof(ctypes.c_char.from_buffer(content))
-        start, length = ctypes.c_void_p(address - address % mmap.PAGESIZE), ctypes.c_size_t(len(content))
+        start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        length = ctypes.c_size_t(len(content))
         ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
 
 
@@ -184,6 +185,7 @@ class RangedFile(io.RawIOBase):
         if len(self._ahead) < count:
             extra = min(start - self._run_start, PART_BYTES) if self._read_ahead and count <= SMALL_READ_BYTES else 0
             self._ahead = self._source.read_range(start, start + count + extra)
-        data, self._ahead = self._ahead[:count], self._ahead[count:]
+        data = self._ahead[:count]
+        self._ahead = self._ahead[count:]
         self._position = start + len(data)
         return data

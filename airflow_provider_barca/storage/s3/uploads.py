@@ -15,7 +15,9 @@ from airflow_provider_barca.storage.s3.boto import client_for
 
 class Uploads:
     def __init__(self, access: Access, bucket: str, prefix: str) -> None:
-        self._access, self._bucket, self._prefix = access, bucket, prefix
+        self._access = access
+        self._bucket = bucket
+        self._prefix = prefix
 
     def stalled(self, folder: str, before: float) -> list[tuple[str, int, str]]:
         """The key, size and id of each upload that has had no part since `before`."""
@@ -25,7 +27,8 @@ class Uploads:
                 if upload["Initiated"].timestamp() < before:
                     parts = self._listed(client, "list_parts", "Parts", Key=upload["Key"], UploadId=upload["UploadId"])
                     if all(part["LastModified"].timestamp() < before for part in parts):
-                        key, size = upload["Key"].removeprefix(self._prefix), sum(part["Size"] for part in parts)
+                        key = upload["Key"].removeprefix(self._prefix)
+                        size = sum(part["Size"] for part in parts)
                         found.append((key, size, upload["UploadId"]))
         return found
 

@@ -47,7 +47,8 @@ class Arrivals(Watch):
                 return News([], stuck, None)
             self.wants_first_sight = False
             first_sight = {key: listing.files[key].info.version for key in self._unreported if key in listing.files}
-        keys, self._unreported = self._unreported, set()
+        keys = self._unreported
+        self._unreported = set()
         arrived = [info for key in keys if (info := self.complete.get(key)) and not self._is_known(info)]
         self._reported.update((info.key, info.version) for info in arrived)
         for key in (key for key in keys if key not in self.complete):

@@ -14,7 +14,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.storage.growing import GrowingFile
 from airflow_provider_barca.storage.object_store import ObjectInfo
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer
 from airflow_provider_barca.store.integrity import digest_of, digest_of_stream
 from airflow_provider_barca.store.partitions import FILE, Partition, make_partition
@@ -49,14 +49,17 @@ class Copies:
     """A drop's copies are results in the catalog, with a partition for each file. So the last version stands."""
 
     def __init__(self, catalog: Catalog, pattern: Pattern) -> None:
-        self._catalog, self._pattern, self._store = catalog, pattern, catalog.store
+        self._catalog = catalog
+        self._pattern = pattern
+        self._store = catalog.store
 
     def standing(self, key: str) -> Artifact | None:
         return self._catalog.standing(self._place(key))
 
     def keep(self, root: str, info: ObjectInfo) -> Artifact:
         """Copy that very version of a file, unless its bytes are those of the copy that stands."""
-        came_at, standing = now(), self.standing(info.key)
+        came_at = now()
+        standing = self.standing(info.key)
         if standing and standing.details["stamp"] == info.version:
             return standing
         objects = self._store.objects
@@ -75,7 +78,7 @@ class Copies:
             with GrowingFile(path, is_whole=True) as file:
                 stored_digest = digest_of(file, "file")
             objects.upload(path, key := new_key(label, "file", info.key))
-        origin = open_objects(root).locate(info.key)
+        origin = open_object_store(root).locate(info.key)
         details = {"name": info.key.rpartition("/")[2], "origin": origin, "key": info.key, "stamp": info.version}
         copy = Artifact(
             **vars(label),
@@ -101,7 +104,7 @@ class Copies:
 
 def read_still(root: str, info: ObjectInfo, copy: Path | None = None) -> str:
     """Give the digest of that very version of a file, and write its bytes to `copy`."""
-    objects = open_objects(root)
+    objects = open_object_store(root)
 
     def check_still() -> None:
         if (found := objects.stat(info.key)) is None or found.version != info.version:

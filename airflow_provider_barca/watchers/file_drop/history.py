@@ -16,15 +16,15 @@ from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition
 from airflow_provider_barca.watchers.claims import Claim, claims_folder, first_number
-from airflow_provider_barca.watchers.ledger import LEDGERS, Entry, Ledger, event_id
+from airflow_provider_barca.watchers.ledger import LEDGERS, Ledger, LedgerEntry, event_id
 
 
 @dataclass
-class Sighting:
+class FileHistoryEntry:
     """A version of a file, or a note of why what was seen there is none."""
 
     asset: str
-    entry: Entry
+    entry: LedgerEntry
     is_current: bool = False
     """Whether it is the newest version of its file."""
 
@@ -70,12 +70,12 @@ class History:
         """Whether the drop's watcher has ever run."""
         return self._ledger.objects.stat(self._ledger.key("start")) is not None
 
-    def sightings(self) -> list[Sighting]:
+    def sightings(self) -> list[FileHistoryEntry]:
         """All that the watcher wrote down, oldest first."""
-        by_number: dict[int, Sighting] = {}
+        by_number: dict[int, FileHistoryEntry] = {}
         for entry in self._ledger.entries():
             if first_number(entry.id) == entry.number:
-                by_number[entry.number] = Sighting(self.asset, entry)
+                by_number[entry.number] = FileHistoryEntry(self.asset, entry)
             elif repeated := by_number.get(first_number(entry.id)):
                 repeated.repeats.append(entry.id)
         if not by_number and not self.exists():
@@ -88,7 +88,7 @@ class History:
             newest.is_current = True
         return list(by_number.values())
 
-    def current_versions(self) -> list[Sighting]:
+    def current_versions(self) -> list[FileHistoryEntry]:
         """The newest version of each file, those that `existing="ignore"` passed over too."""
         return [sighting for sighting in self.sightings() if sighting.is_current]
 
@@ -97,18 +97,18 @@ class History:
         with database() as session:
             return scheduled_on(session, self.asset)
 
-    def missed_by(self, dag_id: str, versions: Sequence[Sighting]) -> list[Sighting]:
+    def missed_by(self, dag_id: str, versions: Sequence[FileHistoryEntry]) -> list[FileHistoryEntry]:
         """Those of `versions` that the Dag has no run for, and that Airflow has not queued for it."""
         fates = self.fates(dag_id, versions)
         return [version for version, fate in zip(versions, fates, strict=True) if fate and fate.state == "missed"]
 
-    def fates(self, dag_id: str, sightings: Sequence[Sighting]) -> list[Fate | None]:
+    def fates(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> list[Fate | None]:
         """None for what was passed over and never replayed."""
         # Airflow first: whatever leaves its queue while we read has a run or a claim by the time we look for one.
         given, states = self._given_to(dag_id)
         owners = self._owners(dag_id, sightings)
 
-        def fate(sighting: Sighting) -> Fate | None:
+        def fate(sighting: FileHistoryEntry) -> Fate | None:
             ids = [sighting.entry.id, *sighting.repeats]
             runs = [owners[each] for each in ids if each in owners]
             if run_id := runs[-1] if runs else given.get(ids[0]):
@@ -119,7 +119,7 @@ class History:
 
         return list(map(fate, sightings))
 
-    def _owners(self, dag_id: str, sightings: Sequence[Sighting]) -> dict[str, str]:
+    def _owners(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> dict[str, str]:
         wanted = {its_id for each in sightings for its_id in (each.entry.id, *each.repeats)}
         names = {name.rpartition("/")[2]: name for name in self._ledger.names(claims_folder(dag_id))}
         ids = list(wanted & names.keys())

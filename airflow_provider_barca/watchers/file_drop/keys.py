@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from airflow_provider_barca.listing.patterns import Pattern
-from airflow_provider_barca.storage.schemes import open_objects
-from airflow_provider_barca.watchers.ledger import Entry
+from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.watchers.ledger import LedgerEntry
 
 
 class Keys:
     def __init__(self, pattern: Pattern) -> None:
-        self._pattern, self._folder = pattern, open_objects(pattern.root).locate("")
+        self._pattern = pattern
+        self._folder = open_object_store(pattern.root).locate("")
 
-    def of(self, entry: Entry) -> str:
+    def of(self, entry: LedgerEntry) -> str:
         """The key that an entry's file has now. If only the pattern was edited, the file is where it was."""
         file = (entry.payload or {}).get("file", {})
         if file.get("root") != self._pattern.root and entry.subject.startswith(self._folder):

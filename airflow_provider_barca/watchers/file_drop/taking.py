@@ -19,18 +19,18 @@ from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.listing.waits import FileWait
 from airflow_provider_barca.storage.object_store import ObjectInfo
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.store.integrity import check_size
-from airflow_provider_barca.store.lineage import Source
+from airflow_provider_barca.store.lineage import StartingInput
 from airflow_provider_barca.store.partitions import FILE, Partition, Selector, agree, agreed, within
-from airflow_provider_barca.utils.temporary_files import new_spool
+from airflow_provider_barca.utils.temporary_files import new_temporary_file
 from airflow_provider_barca.watchers.file_drop.copies import Copies, FileVersion, read_still
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import Run, StartingEvent
+    from airflow_provider_barca.datasets.context import StartingEvent, StepContext
 
 
 class _PrivateFile(File):
@@ -40,7 +40,7 @@ class _PrivateFile(File):
     def path(self) -> str:
         if not self.source.is_local and "://" in self.origin:
             return self.source.location
-        (folder := new_spool().with_suffix("")).mkdir()
+        (folder := new_temporary_file().with_suffix("")).mkdir()
         with self.open() as stream, (folder / self.name).open("wb") as copy:
             shutil.copyfileobj(stream, copy)
         return str(folder / self.name)
@@ -66,9 +66,12 @@ class DroppedFile(Delivery):
 
 
 class Taking:
-    def __init__(self, asset: str, definition: dict[str, Any], run: Run) -> None:
-        self._asset, self._definition, self._run = asset, definition, run
-        self._pattern, self._catalog = Pattern.parse(definition["path"]), open_catalog(asset, run.store)
+    def __init__(self, asset: str, definition: dict[str, Any], run: StepContext) -> None:
+        self._asset = asset
+        self._definition = definition
+        self._run = run
+        self._pattern = Pattern.parse(definition["path"])
+        self._catalog = open_catalog(asset, run.store)
         self._copies = Copies(self._catalog, self._pattern)
 
     def announced(self, events: Sequence[StartingEvent]) -> Taken:
@@ -94,7 +97,8 @@ class Taking:
 
     def newest(self) -> Taken:
         """For a run that no file started. It claims nothing."""
-        run, pattern = self._run, self._pattern
+        run = self._run
+        pattern = self._pattern
         if run.is_test:  # It leaves no trace for real runs to find.
             info = self._newest_file()
             partition = self._partition_of(info.key)
@@ -119,13 +123,17 @@ class Taking:
         return replace(taken, selection=selection, read_at=read_at)
 
     def _taken(self, copies: list[tuple[Partition, Artifact]], *, adds_dimensions: bool) -> Taken:
-        files, sources, options = Batch(), [], self._definition["read_options"]
+        files = Batch()
+        sources = []
+        options = self._definition["read_options"]
         for partition, copy in copies:
             root, key, digest = (copy.details[name] for name in ("root", "key", "digest"))
             files.append(
                 DroppedFile(root, key, copy.size_bytes, digest, partition, options, adds_dimensions, copy=copy)
             )
-            sources.append(Source(self._asset, partition, key, is_batched=self._pattern.is_per_file and not partition))
+            sources.append(
+                StartingInput(self._asset, partition, key, is_batched=self._pattern.is_per_file and not partition)
+            )
         return Taken(files, [copy for _, copy in copies], agreed(each for each, _ in copies), sources=sources)
 
     def _partition_of(self, key: str) -> Partition:
@@ -134,7 +142,8 @@ class Taking:
         return {**(self._pattern.match(key) or {})}
 
     def _newest_file(self) -> ObjectInfo:
-        run, path = self._run, self._definition["path"]
+        run = self._run
+        path = self._definition["path"]
         wait = FileWait(path, 1, self._definition["marker"], settle=0 if run.is_test else self._definition["settle"])
         missing = wait.check(Listing(wait.pattern.root))
         keys = [key for key in wait.complete if agree(self._partition_of(key), run.partition)]
@@ -160,11 +169,11 @@ class Taking:
         if standing and (standing.details["stamp"] == version.stamp or standing.details["digest"] == version.digest):
             return standing
         for root in dict.fromkeys([version.root, self._pattern.root]):
-            info = open_objects(root).stat(version.key)
+            info = open_object_store(root).stat(version.key)
             if info and (info.version == version.stamp or read_still(root, info) == version.digest):
                 return self._copies.keep(root, info)
         raise BarcaError(
-            f"The dropped file {open_objects(version.root).locate(version.key)} has changed or gone, and the store has "
-            "no copy of the version that started this run. A new version has a run of its own. Otherwise put the file "
-            "back, then clear this task."
+            f"The dropped file {open_object_store(version.root).locate(version.key)} has changed or gone, and the "
+            "store has no copy of the version that started this run. A new version has a run of its own. Otherwise "
+            "put the file back, then clear this task."
         )

@@ -16,13 +16,13 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.listing.shared import following
 from airflow_provider_barca.storage.object_store import ObjectInfo
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import FILE, make_partition
 from airflow_provider_barca.watchers.file_drop.arrivals import Arrivals, News
 from airflow_provider_barca.watchers.file_drop.copies import Copies, FileChangedError, FileVersion, read_still
 from airflow_provider_barca.watchers.file_drop.keys import Keys, printable
-from airflow_provider_barca.watchers.ledger import PAGE_ENTRIES, Entry
+from airflow_provider_barca.watchers.ledger import PAGE_ENTRIES, LedgerEntry
 from airflow_provider_barca.watchers.watcher import Watcher, in_thread
 
 log = logging.getLogger(__name__)
@@ -75,8 +75,11 @@ class DropWatcher(Watcher):
         **_: Any,
     ) -> None:
         super().__init__(asset, serving)
-        self._pattern, self._interval, self._ignores = Pattern.parse(path), poke_interval, existing == "ignore"
-        self._objects, self._keys = open_objects(self._pattern.root), Keys(self._pattern)
+        self._pattern = Pattern.parse(path)
+        self._interval = poke_interval
+        self._ignores = existing == "ignore"
+        self._objects = open_object_store(self._pattern.root)
+        self._keys = Keys(self._pattern)
         self._copies = Copies(open_catalog(asset), self._pattern)
         self._arrivals = Arrivals(self._pattern, settle=settle, marker=marker, in_ledger=self._is_known)
         self._newest: dict[str, _Version] = {}
@@ -93,7 +96,7 @@ class DropWatcher(Watcher):
     def fault(self) -> str:
         return self._arrivals.fault or ""
 
-    def recall(self, entry: Entry) -> None:
+    def recall(self, entry: LedgerEntry) -> None:
         self._reasons.pop(entry.subject, None)
         key = self._keys.of(entry)
         if entry.payload and "only_dag" not in entry.payload:  # Format 1 announced some versions again, to one Dag.
@@ -112,7 +115,7 @@ class DropWatcher(Watcher):
         for each in await in_thread(self.ledger.load_many, names, _HandedBack):
             if (newest := self._newest.get(each.file.key)) and newest.digest == each.file.digest:
                 payload = {"partition": each.partition, "file": vars(each.file), "only_dag": each.dag_id}
-                await self.record([Entry(each.subject, payload=payload, id=each.id)])
+                await self.record([LedgerEntry(each.subject, payload=payload, id=each.id)])
         await in_thread(self.ledger.objects.delete, list(map(self.ledger.key, names)))
 
     async def _follow(self) -> None:
@@ -120,7 +123,8 @@ class DropWatcher(Watcher):
         start = await in_thread(self.ledger.load, "start", _Start)
         if not (start or self._ignores):
             start = await in_thread(self.ledger.save_once, "start", _Start({}))
-        self._ignored, self._arrivals.wants_first_sight = start.ignored if start else {}, not start
+        self._ignored = start.ignored if start else {}
+        self._arrivals.wants_first_sight = not start
         with following(self._arrivals, self._interval) as reports:
             async for news in reports:
                 if news.first_sight is not None:
@@ -160,7 +164,8 @@ class DropWatcher(Watcher):
             return list(pool.map(read, files))
 
     def _read_one(self, info: ObjectInfo) -> _Reading:
-        root, newest = self._pattern.root, self._newest.get(info.key)
+        root = self._pattern.root
+        newest = self._newest.get(info.key)
         if self._why_unfit(info) or (self._is_ignored(info) and not self._objects.is_local):
             return _Reading("")  # An ETag will tell a touch from a change, so an archive need not be downloaded.
         if self._is_ignored(info) and not newest:
@@ -170,7 +175,7 @@ class DropWatcher(Watcher):
             return _Reading(newest.digest)
         return _Reading((copy := self._copies.keep(root, info)).details["digest"], copy)
 
-    def _judge(self, info: ObjectInfo, reading: _Reading | Exception) -> Entry | None:
+    def _judge(self, info: ObjectInfo, reading: _Reading | Exception) -> LedgerEntry | None:
         if self._wanted.get(info.key) is not info:
             return None  # It has changed again, and that will be read in its turn.
         if isinstance(reading, Exception):
@@ -178,16 +183,20 @@ class DropWatcher(Watcher):
         del self._wanted[info.key]
         if unfit := self._why_unfit(info):
             return next(iter(self._new_reasons([(info.key, f"cannot be taken. {unfit}")])), None)
-        (digest, copy), path, newest = reading, self._path(info.key), self._newest.get(info.key)
+        (digest, copy) = reading
+        path = self._path(info.key)
+        newest = self._newest.get(info.key)
         came_at = copy.came_at.timestamp() if copy else 0
         # With the same bytes in a later copy, a manual run has read a version in between, which this must replace.
         if newest and newest.digest == digest and came_at in (0, newest.came_at):
-            return None if self._is_known(info) else Entry(path, digest, info.version, passed_over="the same bytes")
+            return (
+                None if self._is_known(info) else LedgerEntry(path, digest, info.version, passed_over="the same bytes")
+            )
         reference = copy.reference() if copy else None
         file = FileVersion(self._pattern.root, info.key, info.size, info.version, digest, reference)
         payload = {"partition": self._partition_of(info), "file": vars(file), "is_per_file": self._pattern.is_per_file}
         passed_over = 'it was there already, and existing="ignore"' if self._is_ignored(info) and not newest else None
-        return Entry(path, digest, info.version, payload | {"came_at": came_at}, passed_over)
+        return LedgerEntry(path, digest, info.version, payload | {"came_at": came_at}, passed_over)
 
     def _partition_of(self, info: ObjectInfo) -> dict[str, Any]:
         return make_partition({FILE: info.key} if self._pattern.is_per_file else self._pattern.match(info.key) or {})
@@ -201,7 +210,7 @@ class DropWatcher(Watcher):
             return str(error)
         return None
 
-    def _read_again_later(self, info: ObjectInfo, fault: Exception | None) -> Entry | None:
+    def _read_again_later(self, info: ObjectInfo, fault: Exception | None) -> LedgerEntry | None:
         """For a file that changed meanwhile too: if an S3 object changes back at once, no listing shows it."""
         delay = self._interval * _INTERVALS_BEFORE_REREADING
         asyncio.get_running_loop().call_later(delay, self._retry, info)
@@ -215,8 +224,8 @@ class DropWatcher(Watcher):
             else:
                 del self._wanted[info.key]
 
-    def _new_reasons(self, reasons: Iterable[tuple[str, str]]) -> list[Entry]:
-        entries = [Entry(self._path(key), passed_over=printable(reason)) for key, reason in reasons]
+    def _new_reasons(self, reasons: Iterable[tuple[str, str]]) -> list[LedgerEntry]:
+        entries = [LedgerEntry(self._path(key), passed_over=printable(reason)) for key, reason in reasons]
         entries = [entry for entry in entries if self._reasons.get(entry.subject) != entry.passed_over]
         for entry in entries[:10]:
             log.warning("%s passes over %s: %s", self.ledger.asset, entry.subject, entry.passed_over)

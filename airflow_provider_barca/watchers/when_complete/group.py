@@ -47,7 +47,8 @@ class Group:
 
     def missing(self, shapes: Mapping[str, Collection[str]], expect: Mapping[str, Sequence[Value]]) -> str | None:
         """`shapes` has each Dataset's dimensions, or none for one that has no result yet."""
-        lacks, unused = [], set(expect)
+        lacks = []
+        unused = set(expect)
         for dataset, shape in shapes.items():
             found = [artifact.partition for artifact in self.artifacts if artifact.dataset == dataset]
             names = [name for name in expect if name in (found[0] if found else shape)]

@@ -16,17 +16,19 @@ from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Partition, Selector, Value, partition_id, partition_order
 from airflow_provider_barca.watchers.file_drop.watcher import DropWatcher
-from airflow_provider_barca.watchers.ledger import Entry
+from airflow_provider_barca.watchers.ledger import LedgerEntry
 from airflow_provider_barca.watchers.watcher import Watcher, in_thread
 from airflow_provider_barca.watchers.when_complete.group import Group
 
 log = logging.getLogger(__name__)
 
-_LOCAL_INTERVAL, _REMOTE_INTERVAL = 1.0, 5.0
+_LOCAL_INTERVAL = 1.0
+_REMOTE_INTERVAL = 5.0
 _INTERVALS_BETWEEN_LONG_LOOKS = 10
 # A change is dated by its writer's clock, and is listed a moment later, so each look goes back past the last one.
 # The long look allows for a clock that is 15 minutes out, which is the most that S3 accepts.
-_SHORT_LOOK_BACK, _LONG_LOOK_BACK = dt.timedelta(seconds=10), dt.timedelta(minutes=20)
+_SHORT_LOOK_BACK = dt.timedelta(seconds=10)
+_LONG_LOOK_BACK = dt.timedelta(minutes=20)
 
 
 @dataclass
@@ -66,7 +68,9 @@ class CompletionWatcher(Watcher):
         # Airflow runs a drop's own watcher only while a Dag is scheduled on the drop itself.
         self._drops = [DropWatcher(name, **each, serving=asset) for name, each in (drops or {}).items()]
         self._catalogs = [open_catalog(dataset) for dataset in datasets]
-        self._per, self._expect, self._ignores = per, expect, existing == "ignore"
+        self._per = per
+        self._expect = expect
+        self._ignores = existing == "ignore"
         self._timeout = dt.timedelta(seconds=timeout) if timeout else None
         self._waiting: dict[str, _Waiting] = {}
         self._done: dict[str, _Done] = {}
@@ -76,7 +80,7 @@ class CompletionWatcher(Watcher):
     def fault(self) -> str:
         return " ".join(filter(None, (drop.fault for drop in self._drops)))
 
-    def recall(self, entry: Entry) -> None:
+    def recall(self, entry: LedgerEntry) -> None:
         assert entry.payload
         if entry.state:  # Only a whole day has a digest.
             self._waiting.pop(entry.subject, None)
@@ -113,7 +117,8 @@ class CompletionWatcher(Watcher):
         return progress
 
     def _new_changes(self, looked_at: dt.datetime, is_long: bool) -> list[Change]:
-        changes, listed = [], set()
+        changes = []
+        listed = set()
         for catalog in self._catalogs:
             catalog.pending()  # This commits the result of a worker that died just after its task's success.
             keys = catalog.changes.keys_since(looked_at - (_LONG_LOOK_BACK if is_long else _SHORT_LOOK_BACK))
@@ -135,13 +140,13 @@ class CompletionWatcher(Watcher):
                 group.changes.append(change)
         return list(groups.values())
 
-    def _look_at(self, groups: list[Group]) -> list[Entry]:
+    def _look_at(self, groups: list[Group]) -> list[LedgerEntry]:
         for group in groups:
             for catalog in self._catalogs:
                 group.artifacts += _by_partition(catalog, Selector.of(group.partition))
         return self._judge_all(groups)
 
-    def _look_at_everything(self) -> list[Entry]:
+    def _look_at_everything(self) -> list[LedgerEntry]:
         started = self.ledger.save_once("start", _Start(_now())).at
         groups: dict[str, Group] = {}
         for catalog in self._catalogs:
@@ -162,21 +167,23 @@ class CompletionWatcher(Watcher):
         values = {name: partition[name] for name in self._per}
         return groups.setdefault(partition_id(values), Group(values))
 
-    def _judge_all(self, groups: Iterable[Group]) -> list[Entry]:
+    def _judge_all(self, groups: Iterable[Group]) -> list[LedgerEntry]:
         shapes = {each.dataset: newest.dimensions if (newest := each.newest()) else [] for each in self._catalogs}
         in_order = sorted(groups, key=lambda group: partition_order(group.partition))
         entries = (self._judge(group, group.missing(shapes, self._expect)) for group in in_order)
         return [entry for entry in entries if entry]
 
-    def _judge(self, group: Group, missing: str | None) -> Entry | None:
-        subject, payload = partition_id(group.partition), {"partition": group.partition}
-        done, waiting = self._done.get(subject), self._waiting.get(subject)
+    def _judge(self, group: Group, missing: str | None) -> LedgerEntry | None:
+        subject = partition_id(group.partition)
+        payload = {"partition": group.partition}
+        done = self._done.get(subject)
+        waiting = self._waiting.get(subject)
         if not (group.artifacts or waiting):
             return None
         if done or not missing:  # What was whole stays so, whatever `expect` has gained since.
             if done and done.digest == group.digest and not group.changed_and_back(done.newest):
                 return None
-            return Entry(subject, group.digest, group.newest, payload)
+            return LedgerEntry(subject, group.digest, group.newest, payload)
         log.info("%s waits for %s: %s.", self.ledger.asset, subject, missing)
         since = waiting.since if waiting else group.first_stored
         if self._is_overdue(since):
@@ -184,8 +191,10 @@ class CompletionWatcher(Watcher):
                 f"{subject} was still not complete {self._timeout} after its first part came: {missing}. "
                 "When the rest comes, a new run will start."
             )
-            return Entry(subject, payload={**payload, "failure": failure})
-        return None if waiting else Entry(subject, "", group.first_stored.isoformat(), payload, passed_over=missing)
+            return LedgerEntry(subject, payload={**payload, "failure": failure})
+        return (
+            None if waiting else LedgerEntry(subject, "", group.first_stored.isoformat(), payload, passed_over=missing)
+        )
 
     def _is_overdue(self, since: dt.datetime | None) -> bool:
         return bool(since and self._timeout and _now() - since >= self._timeout)

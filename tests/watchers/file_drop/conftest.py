@@ -3,13 +3,13 @@ import uuid
 import pytest
 
 from airflow_provider_barca import FileDrop
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 from tests.watchers.fixtures import no_pauses, start  # noqa: F401
 
 
 class Inbox:
     def __init__(self, url):
-        self.url, self.objects = url, open_objects(url)
+        self.url, self.objects = url, open_object_store(url)
         self.name = f"drop_{uuid.uuid4().hex[:8]}"
 
     def put(self, key, text):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from airflow_provider_barca import get
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.watchers.ledger import Entry, Ledger
+from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 
 
 def test_a_drop_on_s3_outlasts_a_fault_and_its_run_can_be_cleared(cluster, s3_server):
@@ -13,7 +13,7 @@ def test_a_drop_on_s3_outlasts_a_fault_and_its_run_can_be_cleared(cluster, s3_se
     cluster.add_dags(Path(__file__).parents[2] / "dags/s3_drop.py", "s3_drop")
     ledger = Ledger(open_store(str(store)).objects, "drop:uploads")
     cluster.wait(lambda: list(ledger.entries()), "the missing bucket to be noted")
-    ledger.append([Entry("a rival", passed_over="It takes the watcher's next page, which stops that watcher.")])
+    ledger.append([LedgerEntry("a rival", passed_over="It takes the watcher's next page, which stops that watcher.")])
     s3.create_bucket(Bucket="uploads")
     s3.put_object(Bucket="uploads", Key="in/north.csv", Body=b"amount\n1\n2\n")
 

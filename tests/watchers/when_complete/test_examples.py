@@ -78,7 +78,7 @@ def test_each_supermarket_is_processed_as_it_delivers(cluster):
     catalog = open_catalog("supermarket_sales.takings", open_store(str(store)))
     artifact = catalog.newest()
     catalog.objects.delete([record := f"{catalog.folder}history/{Entry.of(artifact).history_path}"])
-    catalog.propose(artifact)
+    catalog.stage(artifact)
     cluster.wait(lambda: catalog.objects.stat(record), "the watcher to commit the result", timeout=60)
 
     deliver(cluster, "supermarkets/harbour/sales-2024-01-31.csv", "product;quantity;price\r\nfish;4;2,25\r\n")

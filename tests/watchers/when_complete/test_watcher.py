@@ -6,8 +6,8 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, when_complete
 from airflow_provider_barca.compat.stores import open_catalog
-from airflow_provider_barca.compat.task_states import AirflowOutcomes
-from airflow_provider_barca.storage.local import LocalObjects
+from airflow_provider_barca.compat.task_states import AirflowTaskStates
+from airflow_provider_barca.storage.local import LocalObjectStore
 from airflow_provider_barca.watchers.ledger import Ledger
 from airflow_provider_barca.watchers.when_complete import watcher
 from tests.store.results import label, record, record_format1
@@ -162,11 +162,11 @@ def test_a_timeout_fails_a_run_once_and_the_late_part_completes_the_day(local, s
 def test_a_result_counts_once_its_task_has_succeeded_even_if_the_worker_died(monkeypatch):
     catalog = open_catalog("sales")
     sell("1", "north")
-    catalog.propose(catalog.store.save(0, label("sales", partition={"ds": "1", "store": "south"})))
-    monkeypatch.setattr(AirflowOutcomes, "succeeded", lambda *_: None)
+    catalog.stage(catalog.store.save(0, label("sales", partition={"ds": "1", "store": "south"})))
+    monkeypatch.setattr(AirflowTaskStates, "succeeded", lambda *_: None)
     with watching(whole_days()) as events:
         assert announced(events) == []
-        monkeypatch.setattr(AirflowOutcomes, "succeeded", lambda *_: True)
+        monkeypatch.setattr(AirflowTaskStates, "succeeded", lambda *_: True)
         assert events.next()["extra"]["partition"] == {"ds": "1"}
 
 
@@ -208,8 +208,8 @@ def test_a_restart_and_a_correction_read_only_the_day_that_changed(monkeypatch):
         events.take(40)
         until(lambda: Ledger(open_catalog("sales").objects, "whole_days").load("progress", dict))
     sell("7", "north", value=1)
-    read, get = [], LocalObjects.get
-    monkeypatch.setattr(LocalObjects, "get", lambda self, key: read.append(key) or get(self, key))
+    read, get = [], LocalObjectStore.get
+    monkeypatch.setattr(LocalObjectStore, "get", lambda self, key: read.append(key) or get(self, key))
     with watching(whole_days()) as events:
         until(lambda: events.next()["extra"]["_barca_watcher"]["id"].startswith("41-"))
     assert len({key for key in read if "/history/" in key}) == 2
