@@ -30,6 +30,7 @@ from airflow_provider_barca.datasets.own_results import (
 from airflow_provider_barca.datasets.publication import ENDINGS, Publication
 from airflow_provider_barca.decorators.empty_results import labels_of_empty_mappings, labels_of_vanished
 from airflow_provider_barca.sinks.export import empty_exports
+from airflow_provider_barca.storage.locks import lock
 from airflow_provider_barca.store.artifact import Artifact, Label, as_whole
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.integrity import check_size
@@ -110,7 +111,7 @@ def collect(
     outputs = {dataset: output for output, dataset in options.datasets(step.dag_id, step.task_id).items()}
     for result in (result for result in results if options.sinks and not result.read_parts()):
         names = {**run.context, **result.partition, "output": outputs[result.dataset]}
-        empty_exports(options.sinks, result, names, run)
+        empty_exports(options.sinks, result, names, step.dag.get_template_env(force_sandboxed=True))
     return results
 
 

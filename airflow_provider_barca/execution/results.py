@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import fields, replace
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.arguments import Arguments
 from airflow_provider_barca.execution.calls import Call
-from airflow_provider_barca.sinks.export import export_all
+from airflow_provider_barca.sinks.export import SCRATCH_EXPORTS, export_all
 from airflow_provider_barca.store.artifact import Artifact, Label
 from airflow_provider_barca.store.batch import PerPartition
 from airflow_provider_barca.store.integrity import check_size
@@ -19,6 +22,8 @@ from airflow_provider_barca.xcom.backend import StoredItems
 
 if TYPE_CHECKING:
     from airflow_provider_barca.decorators.operator import BarcaOperator
+
+log = logging.getLogger(__name__)
 
 Artifacts = dict[str | None, Artifact]
 """The artifact of each declared output, or under None that of the whole result."""
@@ -70,7 +75,14 @@ class Results:
         defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
         names = {**defaults, **self._context, **partition, **arguments.by_name(arguments.given)}
         labelled = {key: replace(each, partition=partition) for key, each in self.members.items()}
-        export_all(options.sinks, labelled, names, self.call.run)
+        with ExitStack() as afterwards:
+            if self.call.run.is_test:
+                log.info(
+                    "This is a test, so its sinks go to the scratch folder %s",
+                    scratch := mkdtemp(prefix="barca-sinks-"),
+                )
+                afterwards.callback(SCRATCH_EXPORTS.reset, SCRATCH_EXPORTS.set(scratch))
+            export_all(options.sinks, labelled, names, self._context["dag"].get_template_env(force_sandboxed=True))
 
     def _save(self, value: Any, label: Label) -> Artifact:
         if isinstance(value, Artifact):

@@ -6,9 +6,12 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from jinja2 import Environment
 
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.compat.task_states import AirflowTaskStates
@@ -24,21 +27,17 @@ from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
 
-if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import StepContext
-
 log = logging.getLogger(__name__)
+
+SCRATCH_EXPORTS: ContextVar[str | None] = ContextVar("barca_scratch_exports", default=None)
+"""While it names a folder, every sink writes under that, whatever its path says."""
 
 
 def export_all(
-    sinks: Sequence[Sink], artifacts: Mapping[str | None, Artifact], names: Mapping[str, Any], run: StepContext
+    sinks: Sequence[Sink], artifacts: Mapping[str | None, Artifact], names: Mapping[str, Any], environment: Environment
 ) -> None:
     """Try every sink, then fail if any did. `names` are what the paths see, beside each artifact's `output`."""
-    environment = run.context["dag"].get_template_env(force_sandboxed=True)
-    scratch = tempfile.mkdtemp(prefix="barca-sinks-") if run.is_test else None
-    if scratch:
-        log.info("This is a test, so its sinks go to the scratch folder %s", scratch)
-    ledger = SinkRecords(open_store(f"{scratch}/.ledger") if scratch else run.store, AirflowTaskStates())
+    scratch = SCRATCH_EXPORTS.get()
     failures: list[tuple[Sink, Exception]] = []
     for sink in sinks:
         try:
@@ -49,7 +48,7 @@ def export_all(
             if len(targets) < len(artifacts):
                 raise BarcaError(f"The outputs {list(artifacts)} need a path each. Put {{{{ output }}}} in it.")
             for url, artifact in targets.items():
-                export(sink, _inside(scratch, url) if scratch else url, artifact, ledger)
+                export(sink, _inside(scratch, url) if scratch else url, artifact, _records(artifact))
         except Exception as error:
             failures.append((sink, error))
     if failures:
@@ -72,16 +71,16 @@ def export(sink: Sink, url: str, artifact: Artifact, ledger: SinkRecords) -> Non
             raise BarcaError(f"{error}. Check that folder, its permissions and its free space.") from error
 
 
-def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, Any], run: StepContext) -> None:
+def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, Any], environment: Environment) -> None:
     """A result with no parts empties its partition of each Hive dataset, and removes a file that held its partition."""
-    environment = run.context["dag"].get_template_env(force_sandboxed=True)
-    ledger = SinkRecords(run.store, AirflowTaskStates())
+    ledger = _records(result)
     writer = Writer.of(result, result.content_digest)
     for sink in sinks:
         try:
             url = render_path(sink.path, names, environment)
         except BarcaError:
             continue  # Its path needs the arguments of a map index, so it is no target of this result.
+        url = _inside(scratch, url) if (scratch := SCRATCH_EXPORTS.get()) else url
         if sink.is_hive:
             empty_partition(sink, url, result, writer, ledger)
             continue
@@ -93,6 +92,11 @@ def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, A
                 present = destination.objects.stat(name)
                 destination.remove([name], {name: present.version} if present else {})
                 ledger.write(destination.identity(name), replace(written, files={}, writers={"": writer}, content=""))
+
+
+def _records(artifact: Artifact) -> SinkRecords:
+    scratch = SCRATCH_EXPORTS.get()
+    return SinkRecords(open_store(f"{scratch}/.records") if scratch else artifact.store, AirflowTaskStates())
 
 
 def _inside(scratch: str, url: str) -> str:
