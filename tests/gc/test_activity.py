@@ -113,7 +113,7 @@ def test_a_cache_hit_that_is_under_way(local, past, monkeypatch):
 
     with local.dag(params={"n": 0}) as dag:
         step()
-    name, propose = f"{dag.dag_id}.step", Publication.propose
+    name, propose = f"{dag.dag_id}.step", Publication.stage
     local.run(dag, conf={"n": 1}).succeeded()
     first = get(name, Artifact)
     local.run(dag, conf={"n": 2}).succeeded()

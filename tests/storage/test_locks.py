@@ -15,9 +15,9 @@ from airflow_provider_barca.storage.schemes import open_object_store
 
 HOLD = """
 import sys
-from airflow_provider_barca.storage.schemes import open_objects
-from airflow_provider_barca.storage.locks import turn
-with turn(open_objects(sys.argv[1]), "t/"):
+from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.storage.locks import lock
+with lock(open_object_store(sys.argv[1]), "t/"):
     print("held", flush=True)
     sys.stdin.read()
 """
@@ -58,7 +58,7 @@ def test_a_slow_older_run_does_not_land_on_a_newer_one(exports, monkeypatch):
 
 def test_a_killed_writer_gives_up_its_lock(tmp_path):
     def take():
-        with locks.turn(open_object_store(str(tmp_path)), "t/"):
+        with locks.lock(open_object_store(str(tmp_path)), "t/"):
             return True
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -75,7 +75,7 @@ def test_on_s3_a_dead_writers_lease_lapses_and_a_stalled_writer_stops(s3_url, mo
     monkeypatch.setattr(locks, "LEASE_SECONDS", 0.5)
     objects = open_object_store(s3_url)
     objects.put("t/dead", b"last sign of life")
-    with locks.turn(objects, "t/") as guard:
+    with locks.lock(objects, "t/") as guard:
         assert "t/dead" not in list(objects.keys("t/"))
         monkeypatch.setattr(locks, "LEASE_SECONDS", 1e-6)
         with pytest.raises(BarcaError, match="lost touch"):

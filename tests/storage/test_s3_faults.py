@@ -189,8 +189,8 @@ def test_a_killed_upload_leaves_nothing_visible(proxied_url, s3_proxy, s3_server
     s3_proxy.fail(lambda exchange: (reached.set(), stall(exchange)), when=is_last_part)
     (tmp_path / "big").write_bytes(TWO_PARTS)
     script = (
-        "import pathlib, sys; from airflow_provider_barca.storage.schemes import open_objects\n"
-        "open_objects(sys.argv[1]).upload(pathlib.Path(sys.argv[2]), 'big')"
+        "import pathlib, sys; from airflow_provider_barca.storage.schemes import open_object_store\n"
+        "open_object_store(sys.argv[1]).upload(pathlib.Path(sys.argv[2]), 'big')"
     )
 
     with subprocess.Popen([sys.executable, "-c", script, url, tmp_path / "big"]) as writer:

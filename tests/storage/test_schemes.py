@@ -57,11 +57,11 @@ def test_prefixes_of_one_bucket_share_a_client(proxied_url, monkeypatch):
 def test_libraries_are_imported_only_when_needed(s3_url):
     script = """
 import sys
-from airflow_provider_barca.storage.schemes import open_objects
+from airflow_provider_barca.storage.schemes import open_object_store
 def report():
     print("imported:", *(name for name in ("obstore", "botocore", "boto3", "polars", "duckdb") if name in sys.modules))
-open_objects("folder"); report()
-objects = open_objects(sys.argv[1]); report()
+open_object_store("folder"); report()
+objects = open_object_store(sys.argv[1]); report()
 objects.put("a", b""); report()
 """
     output = subprocess.run([sys.executable, "-c", script, s3_url], capture_output=True, text=True, check=True).stdout

@@ -100,7 +100,7 @@ def test_a_store_that_is_restored_under_a_running_triggerer_catches_up(airflow):
     for key, body in backup.items():
         airflow.s3.put_object(Bucket=airflow.bucket, Key=key, Body=body)
     lost = [{"Key": key} for key in airflow.stored().keys() - backup.keys()]
-    airflow.s3.delete_objects(Bucket=airflow.bucket, Delete={"ObjectStore": lost})
+    airflow.s3.delete_objects(Bucket=airflow.bucket, Delete={"Objects": lost})
 
     airflow.settle(expected)
     assert airflow.value("of_days.copy", "2024-02-02") == 5

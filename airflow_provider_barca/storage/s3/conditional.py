@@ -57,7 +57,7 @@ def delete(bucket: Bucket, etags: Mapping[str, str]) -> None:
     from airflow_provider_barca.storage.s3 import boto
 
     def request(_: S3Store) -> None:
-        listed = {"ObjectStore": [{"Key": path, "ETag": f'"{etag}"'} for path, etag in etags.items()], "Quiet": True}
+        listed = {"Objects": [{"Key": path, "ETag": f'"{etag}"'} for path, etag in etags.items()], "Quiet": True}
         for error in boto.request(bucket.access, "delete_objects", Bucket=bucket.name, Delete=listed).get("Errors", ()):
             if error["Code"] == "PreconditionFailed":
                 raise ConflictError(bucket.locate(error["Key"]))
