@@ -20,11 +20,11 @@ from airflow_provider_barca import settings
 from airflow_provider_barca.cli.console import command, wants_json
 from airflow_provider_barca.cli.health import backlogs, watcher_faults
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.datasets.consumers import database
+from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.nesting import find
-from airflow_provider_barca.preview import printable
-from airflow_provider_barca.stores import open_store
+from airflow_provider_barca.store.preview import printable
+from airflow_provider_barca.utils.nesting import find
 
 PROBES_FOLDER = "doctor/"
 
@@ -69,7 +69,8 @@ def _backend() -> str:
 
 def _store() -> str:
     """Does all that tasks do with the store, which also proves the credentials."""
-    objects, key = open_store().objects, PROBES_FOLDER + os.urandom(8).hex()
+    objects = open_store().objects
+    key = PROBES_FOLDER + os.urandom(8).hex()
     objects.create(key, b"first")
     try:
         is_exclusive = not objects.create(key, b"second") and objects.get(key) == b"first"
@@ -103,7 +104,8 @@ def _triggerer(session: Session) -> str:
 
 def _watchers(session: Session) -> str:
     """Airflow keeps one watcher for each Asset: that of the Dag file which it parsed last."""
-    conflicts, count = [], 0
+    conflicts = []
+    count = 0
     for asset, dags_by_definition in sorted(_definitions(session).items()):
         count += any(dags_by_definition)
         if len(dags_by_definition) > 1:

@@ -14,9 +14,9 @@ from airflow.state import AssetScope, get_state_backend
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.identity import check_shared
-from airflow_provider_barca.stores import open_store
 from airflow_provider_barca.watchers.missed import Consumer, consumers
 from airflow_provider_barca.watchers.state import FAULT, STORE
 
@@ -26,7 +26,8 @@ class Backlog(NamedTuple):
     events: int
 
     def __str__(self) -> str:
-        dag_id, asset = self.consumer.dag_id, self.consumer.asset
+        dag_id = self.consumer.dag_id
+        asset = self.consumer.asset
         what = f"{self.events:,} event{'s' * (self.events != 1)} of {asset}"
         replay = f"airflow barca replay {shlex.quote(asset)} --missed --dag {dag_id}"
         if not self.consumer.is_paused:

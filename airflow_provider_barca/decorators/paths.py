@@ -9,13 +9,13 @@ import jinja2
 from airflow.sdk.definitions.xcom_arg import PlainXComArg
 from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
-from airflow_provider_barca.batch import PerPartition
-from airflow_provider_barca.decorators.upstream import TaskOutput, resolve_by_reference
+from airflow_provider_barca.compat.internals import expansion_of
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.internals import expansion_of
-from airflow_provider_barca.nesting import substitute
 from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
-from airflow_provider_barca.xcom import by_reference
+from airflow_provider_barca.store.batch import PerPartition
+from airflow_provider_barca.utils.nesting import substitute
+from airflow_provider_barca.xcom.backend import by_reference
+from airflow_provider_barca.xcom.outputs import TaskOutput, resolve_by_reference
 
 _MACRO = "barca_path"
 

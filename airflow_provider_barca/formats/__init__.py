@@ -4,7 +4,7 @@ from airflow_provider_barca.formats.detect import is_instance, reader_for, table
 from airflow_provider_barca.formats.duckdb_session import add_connection_note, duckdb_connection, input_views
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.file import File
-from airflow_provider_barca.formats.model import SERIALIZERS, TABLE_FORMATS, Content, Part, Reader
+from airflow_provider_barca.formats.model import SERIALIZERS, TABLE_FORMATS, Content, Part, TableType
 from airflow_provider_barca.formats.result_types.base import ResultType
 from airflow_provider_barca.formats.result_types.registry import exporters
 from airflow_provider_barca.formats.source import Source
@@ -18,9 +18,9 @@ __all__ = [
     "File",
     "InexactError",
     "Part",
-    "Reader",
     "ResultType",
     "Source",
+    "TableType",
     "add_connection_note",
     "duckdb_connection",
     "exporters",

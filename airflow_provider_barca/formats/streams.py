@@ -20,7 +20,7 @@ from airflow_provider_barca.formats.arrow.united import MismatchError, United, u
 from airflow_provider_barca.formats.detect import refuse_subclass, table_type, type_name
 from airflow_provider_barca.formats.faults import InexactError
 from airflow_provider_barca.formats.libraries import arrow_side, pyarrow
-from airflow_provider_barca.formats.model import Content, Reader
+from airflow_provider_barca.formats.model import Content, TableType
 
 _SMALL_BYTES = 64 << 10
 _JOINED_AT_ONCE = 64
@@ -48,7 +48,7 @@ def write_arrow_stream(value: Any, path: Path, format: str) -> Content:
     """Store what has `__arrow_c_stream__`. It is read once, and counts as a pyarrow Table."""
     if isinstance(value, pa.RecordBatch):  # It is in memory, so a pickle can still be tried.
         whole = pyarrow.outgoing(pa.Table.from_batches([value]))
-        return table_writing.write_through_arrow(whole, Reader.ARROW, path, format)
+        return table_writing.write_through_arrow(whole, TableType.ARROW, path, format)
     try:
         # Through the C interface, an error in a reader's own generator would lose its class.
         batches = value if isinstance(value, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(value)
@@ -64,14 +64,14 @@ def write_arrow_stream(value: Any, path: Path, format: str) -> Content:
             return write(chain([batches.schema.empty_table() if first is None else first], pieces), path, format)
         try:
             table = Outgoing(batches.schema, _joined(pieces))
-            return table_writing.write_through_arrow(table, Reader.ARROW, path, format)
+            return table_writing.write_through_arrow(table, TableType.ARROW, path, format)
         except InexactError as error:  # A stream may run only once, so there is no second try as a pickle.
             raise BarcaError(
                 f"The {type_name(value)} cannot be stored as {format}: {error}. Cast it, to text for example."
             ) from error
 
 
-def _write_frames(frames: Iterator[Any], file: IO[bytes]) -> tuple[Reader, pa.Schema, int]:
+def _write_frames(frames: Iterator[Any], file: IO[bytes]) -> tuple[TableType, pa.Schema, int]:
     """The type of the first frame, the schema of all, and their number."""
     first, schema = None, None
     for number, frame in enumerate(frames, 1):

@@ -10,7 +10,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import table_reading
 from airflow_provider_barca.formats.detect import table_type, type_name
 from airflow_provider_barca.formats.faults import InexactError, full_disk_as_os_error
-from airflow_provider_barca.formats.model import SERIALIZERS, TABLE_FORMATS, Content, Part, Reader
+from airflow_provider_barca.formats.model import SERIALIZERS, TABLE_FORMATS, Content, Part, TableType
 from airflow_provider_barca.formats.result_types import registry
 from airflow_provider_barca.formats.result_types.base import ResultType
 from airflow_provider_barca.formats.source import Source
@@ -46,7 +46,7 @@ def write(value: object, path: Path, *, serializer: str | None = None, allow_pic
         return content
 
 
-def read(source: Source, content: Content, reader: Reader | None = None) -> Any:
+def read(source: Source, content: Content, reader: TableType | None = None) -> Any:
     """The value in one artifact. A table arrives as `reader`'s type, or else as the type that was returned."""
     if reader and content.table_type and content.format in (*TABLE_FORMATS, "pickle"):
         return table_reading.read_parts([Part(source, content)], reader)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.option_types import check_type, names_in
+from airflow_provider_barca.utils.option_types import check_type, names_in
 
 FILE_FORMATS = ("parquet", "csv", "json", "jsonl", "arrow", "pickle")
 HIVE_FORMATS = {"parquet": "parquet", "csv": "csv", "json": "jsonl", "jsonl": "jsonl"}
@@ -53,7 +53,8 @@ class WithSinks:
 
     def __init__(self, function: Callable[..., Any], sinks: tuple[Sink, ...]) -> None:
         functools.update_wrapper(self, function)
-        self.inner, self.sinks = function, sinks
+        self.inner = function
+        self.sinks = sinks
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         # Anywhere else, the export would silently never happen.

@@ -12,16 +12,16 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from airflow_provider_barca.catalog.catalog import Catalog, results_in
+from airflow_provider_barca.compat.internals import is_task_test
+from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.errors import BarcaError, NotReady
-from airflow_provider_barca.internals import is_task_test
+from airflow_provider_barca.listing.waits import some
 from airflow_provider_barca.store.artifact import Artifact, parts_of
-from airflow_provider_barca.store.catalog import Catalog, results_in
 from airflow_provider_barca.store.identity import check_shared
 from airflow_provider_barca.store.partitions import Partition, Selector, partition_id
-from airflow_provider_barca.stores import open_catalog, open_store
 from airflow_provider_barca.triggers.base import PollingTrigger
 from airflow_provider_barca.triggers.producer import ProducerWatch
-from airflow_provider_barca.watching.waits import some
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ _PARTITIONS_ASKED = 100
 
 class BarcaDatasetTrigger(PollingTrigger):
     """Fires when the artifacts are there, or when something has befallen their producer."""
+
+    class_path = "airflow_provider_barca.triggers.dataset.BarcaDatasetTrigger"
 
     def check(self) -> list[str]:
         try:
@@ -63,7 +65,8 @@ class DatasetWait:
         self.catalog = open_catalog(dataset)
         self.producer = ProducerWatch(self.catalog, producer)
         self.known = known or {"tally": [], "active": []}
-        self._selector, self._newer_than = Selector.of(dict(partition)), newer_than
+        self._selector = Selector.of(dict(partition))
+        self._newer_than = newer_than
         among = self._selector.among
         self._wanted = [dict(zip(among, values, strict=True)) for values in product(*among.values())]
         self._lacking: list[Partition] = []
@@ -96,14 +99,16 @@ class DatasetWait:
             return False
         self._asked_at = time.monotonic()
         with self._asking_airflow():
-            before, self._tally = self._tally, self.producer.tally()
+            before = self._tally
+            self._tally = self.producer.tally()
             if before != self._tally and self.producer.has_success_without_result():
                 return True
             return self._tally[: len(self.known["tally"])] != self.known["tally"] or not self.known["tally"]
         return False
 
     def _find_in(self, catalog: Catalog) -> list[Artifact]:
-        dimensions, since = self._selector.among, self._since()
+        dimensions = self._selector.among
+        since = self._since()
         newest = None if dimensions else catalog.newest()
         found = [(each, newest) for each in newest.stands_for or [{}]] if newest else []
         found = catalog.find(self._selector) if dimensions else found

@@ -8,7 +8,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Hashable, Sequence
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 from airflow.triggers.shared_stream import AdvanceItem, SharedStreamProducer
@@ -17,7 +17,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.watchers.state import FAULT, WatcherState
 
 if TYPE_CHECKING:
-    from airflow_provider_barca.watchers.ledger import Entry
+    from airflow_provider_barca.watchers.ledger import LedgerEntry
     from airflow_provider_barca.watchers.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -29,16 +29,20 @@ _FAULT_CHARACTERS = 1000
 class WatcherTrigger(BaseEventTrigger):
     """`definition` is the watcher's arguments, as JSON."""
 
+    class_path: ClassVar[str]
+    """Airflow's database holds it, so it must outlast any move of the class."""
+
     def __init__(self, *, asset: str, definition: str) -> None:
         super().__init__()
-        self.asset, self.definition = asset, definition
+        self.asset = asset
+        self.definition = definition
 
     @abstractmethod
     def make_watcher(self) -> Watcher:
         """It imports its class, which the processes that only parse a Dag have no use for."""
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{type(self).__module__}.{type(self).__name__}", {"asset": self.asset, "definition": self.definition}
+        return self.class_path, {"asset": self.asset, "definition": self.definition}
 
     def shared_stream_key(self) -> Hashable:
         # A stream of its own: one that joined another's would miss events, and let that one confirm them.
@@ -62,15 +66,19 @@ class WatcherTrigger(BaseEventTrigger):
 
 
 class BarcaDropTrigger(WatcherTrigger):
+    class_path = "airflow_provider_barca.triggers.watchers.BarcaDropTrigger"
+
     def make_watcher(self) -> Watcher:
-        from airflow_provider_barca.drops.watcher import DropWatcher
+        from airflow_provider_barca.watchers.file_drop.watcher import DropWatcher
 
         return DropWatcher(self.asset, **json.loads(self.definition))
 
 
 class BarcaCompletionTrigger(WatcherTrigger):
+    class_path = "airflow_provider_barca.triggers.watchers.BarcaCompletionTrigger"
+
     def make_watcher(self) -> Watcher:
-        from airflow_provider_barca.completion.watcher import CompletionWatcher
+        from airflow_provider_barca.watchers.when_complete.watcher import CompletionWatcher
 
         return CompletionWatcher(self.asset, **json.loads(self.definition))
 
@@ -93,7 +101,7 @@ class _Producer(SharedStreamProducer):
     async def aclose(self) -> None:
         await self._stream.aclose()
 
-    async def _announce(self) -> AsyncGenerator[tuple[Any, Entry], None]:
+    async def _announce(self) -> AsyncGenerator[tuple[Any, LedgerEntry], None]:
         watcher = None
         try:
             self._watcher = watcher = await asyncio.to_thread(self._trigger.make_watcher)

@@ -7,7 +7,7 @@ import pytest
 from airflow.sdk import Asset
 
 from airflow_provider_barca import BarcaDataset, BarcaError, barca_task, get
-from airflow_provider_barca.store.catalog import Catalog
+from airflow_provider_barca.catalog.catalog import Catalog
 from tests.local_airflow import day
 
 
@@ -148,7 +148,7 @@ def test_a_worker_that_dies_as_its_task_ends_leaves_the_right_result(local, monk
     local.run(dag, conf={"value": 1})
     with monkeypatch.context() as death:
         death.setattr(Catalog, "commit", fail)
-        death.setattr(Catalog, "withdraw", fail)
+        death.setattr(Catalog, "abort", fail)
         local.run(dag, conf={"value": 2})
 
     table = get(name) if reader == "notebook" else local.receive(None, BarcaDataset(name))

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 from airflow_provider_barca import Artifact, BarcaError, barca_task, formats, get, sink
+from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.formats.result_types import installed
 from airflow_provider_barca.formats.source import LocalSource
-from airflow_provider_barca.preview import as_html
-from airflow_provider_barca.stores import open_catalog
+from airflow_provider_barca.store.preview import as_html
 from airflow_provider_barca.ui.pages import dataset_page
 from tests.cli.running import printed
 from tests.docs.blocks import blocks_in

@@ -13,7 +13,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from airflow_provider_barca import BarcaError, formats
-from airflow_provider_barca.formats import Reader
+from airflow_provider_barca.formats import TableType
 from tests.formats.compare import read
 
 ARRAYS = [
@@ -107,9 +107,9 @@ def test_an_arrow_stream_is_read_as_its_table_would_be(store, kind, table, seria
     part = store(STREAMS[kind](table), serializer=serializer, allow_pickle=False)
     assert (part.content.format, part.content.rows) == (serializer or "parquet", 3)
     assert read(part).equals(table)
-    assert read(part, Reader.POLARS).equals(read(store(table), Reader.POLARS))
-    assert read(part, Reader.PANDAS).equals(read(store(table), Reader.PANDAS))
-    assert read(part, Reader.DUCKDB).fetchall() == read(store(table), Reader.DUCKDB).fetchall()
+    assert read(part, TableType.POLARS).equals(read(store(table), TableType.POLARS))
+    assert read(part, TableType.PANDAS).equals(read(store(table), TableType.PANDAS))
+    assert read(part, TableType.DUCKDB).fetchall() == read(store(table), TableType.DUCKDB).fetchall()
 
 
 @pytest.mark.parametrize("table", [PLAIN, PLAIN.append_column("level", ORDERED)], ids=["plain", "categories"])

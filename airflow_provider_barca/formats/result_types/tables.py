@@ -9,7 +9,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import table_reading, table_writing
 from airflow_provider_barca.formats.detect import refuse_subclass, table_type
 from airflow_provider_barca.formats.libraries import arrow_side
-from airflow_provider_barca.formats.model import EXTENSIONS, Content, Part, Reader
+from airflow_provider_barca.formats.model import EXTENSIONS, Content, Part, TableType
 from airflow_provider_barca.formats.result_types.base import ResultType
 from airflow_provider_barca.formats.source import Source
 
@@ -21,11 +21,11 @@ class Tabular(ResultType):
         self.format, self.extension = format, EXTENSIONS[format]
 
     def read(self, source: Source, content: Content) -> Any:
-        return table_reading.read_parts([Part(source, content)], content.table_type or Reader.ARROW)
+        return table_reading.read_parts([Part(source, content)], content.table_type or TableType.ARROW)
 
 
 class _Table(Tabular):
-    kinds: tuple[Reader, ...]
+    kinds: tuple[TableType, ...]
 
     def claims(self, value: object) -> bool:
         return table_type(value) in self.kinds
@@ -40,27 +40,27 @@ class _Table(Tabular):
         except RecursionError:  # Its types could not even be walked, so a pickle would fail too.
             raise BarcaError("The result cannot be stored: a column is nested more than 30 deep. Flatten it.") from None
 
-    def _write_directly(self, value: Any, kind: Reader, path: Path) -> Content | None:
+    def _write_directly(self, value: Any, kind: TableType, path: Path) -> Content | None:
         return None
 
 
 class PandasTable(_Table):
-    kinds = (Reader.PANDAS,)
+    kinds = (TableType.PANDAS,)
 
 
 class ArrowTable(_Table):
-    kinds = (Reader.ARROW,)
+    kinds = (TableType.ARROW,)
 
 
 class PolarsTable(_Table):
-    kinds = (Reader.POLARS, Reader.POLARS_LAZY)
+    kinds = (TableType.POLARS, TableType.POLARS_LAZY)
 
-    def _write_directly(self, value: Any, kind: Reader, path: Path) -> Content | None:
+    def _write_directly(self, value: Any, kind: TableType, path: Path) -> Content | None:
         return None if self.format == "csv" else table_writing.write_by_polars(value, kind, path, self.format)
 
 
 class DuckDBTable(_Table):
-    kinds = (Reader.DUCKDB,)
+    kinds = (TableType.DUCKDB,)
 
-    def _write_directly(self, value: Any, kind: Reader, path: Path) -> Content | None:
+    def _write_directly(self, value: Any, kind: TableType, path: Path) -> Content | None:
         return table_writing.write_by_duckdb(value, path) if self.format == "parquet" else None

@@ -1,0 +1,1 @@
+"""`ObjectStore` on S3, through obstore."""

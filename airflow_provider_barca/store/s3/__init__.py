@@ -1,1 +1,0 @@
-"""`Objects` on S3, through obstore."""
