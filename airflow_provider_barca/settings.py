@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from airflow.sdk.configuration import conf
+from airflow.sdk import conf
 
-from airflow_provider_barca.compat.internals import is_airflow_service
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.provider_info import OPTIONS
 
@@ -31,24 +30,9 @@ def inline_max_bytes() -> int:
     return conf.getint("barca", "inline_max_bytes", fallback=int(OPTIONS["inline_max_bytes"]["default"]))
 
 
-def pickle_refusal() -> str | None:
-    if not conf.getboolean("barca", "allow_pickle", fallback=True):
-        return "[barca] allow_pickle is False. Return a table or JSON, or allow pickles."
-    if is_airflow_service():
-        return "pickles never load in the API server, scheduler, Dag processor or triggerer. Read it in a task."
-    return None
+def allow_pickle() -> bool:
+    return conf.getboolean("barca", "allow_pickle", fallback=True)
 
 
 def common_io_path() -> str:
     return conf.get("common.io", "xcom_objectstorage_path", fallback="") or ""
-
-
-def require_backend(user: str) -> None:
-    from airflow.sdk.exceptions import AirflowFailException
-    from airflow.sdk.execution_time.xcom import XCom
-
-    if not getattr(XCom, "is_barca", False):
-        raise AirflowFailException(
-            f"{user} needs barca's XCom backend, and Airflow is using {XCom.__name__}. Under [core] in airflow.cfg, "
-            f"add the line: xcom_backend = {BACKEND}"
-        )

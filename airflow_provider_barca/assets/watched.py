@@ -7,8 +7,7 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Asset, AssetWatcher
-from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
+from airflow.sdk import Asset, AssetTriggeredTimetable, AssetWatcher
 
 from airflow_provider_barca.datasets.schedule import scheduled_assets
 from airflow_provider_barca.errors import BarcaError

@@ -7,7 +7,6 @@ from airflow_provider_barca.cli.console import data_stream
 if __name__ == "__main__":
     if not {"-h", "--help"} & set(sys.argv):
         data_stream()
-    from airflow.__main__ import main
+    from airflow_provider_barca.compat.cli import run_airflow_command
 
-    sys.argv.insert(1, "barca")
-    main()
+    run_airflow_command("barca")

@@ -9,7 +9,7 @@ from argparse import Namespace
 from functools import partial
 from importlib import import_module
 
-from airflow.cli.cli_config import ActionCommand, Arg, CLICommand, GroupCommand, positive_int
+from airflow_provider_barca.compat.cli import ActionCommand, Arg, CLICommand, GroupCommand, positive_int
 
 NAME = Arg(("name",), help="A Dataset's name, or a bare task name where only one Dag has it")
 PARTITION = Arg(("--partition",), action="append", default=[], metavar="K=V", help="Only this partition; repeatable")

@@ -8,23 +8,18 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from airflow.jobs.job import Job
-from airflow.models.dag import DagModel
-from airflow.models.serialized_dag import SerializedDagModel
 from airflow.sdk.exceptions import AirflowFailException
-from sqlalchemy import select
-from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.orm import Session
 
-from airflow_provider_barca import settings
 from airflow_provider_barca.cli.console import command, wants_json
-from airflow_provider_barca.cli.health import backlogs, watcher_faults
+from airflow_provider_barca.cli.health import TRIGGER_PREFIX, backlogs, watcher_faults
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.database.dags import declared_assets
+from airflow_provider_barca.compat.database.jobs import triggerer_hosts
+from airflow_provider_barca.compat.database.session import DATABASE_ERRORS, check_database
 from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.preview import printable
-from airflow_provider_barca.utils.nesting import find
 
 PROBES_FOLDER = "doctor/"
 
@@ -53,15 +48,15 @@ def run(args: Namespace) -> None:
 def _finding(name: str, check: Callable[..., str], *arguments: Any) -> Finding:
     try:
         return Finding(name, True, check(*arguments))
+    except DATABASE_ERRORS:
+        return Finding(name, False, "It needs Airflow's database, which cannot be read.")
     except BarcaError as error:
         return Finding(name, False, str(error))
-    except SQLAlchemyError:
-        return Finding(name, False, "It needs Airflow's database, which cannot be read.")
 
 
 def _backend() -> str:
     try:
-        settings.require_backend("@barca_task")
+        require_backend("@barca_task")
     except AirflowFailException as error:
         raise BarcaError(str(error)) from error
     return "Airflow uses barca's XCom backend."
@@ -85,28 +80,27 @@ def _store() -> str:
 
 def _database_findings() -> Iterator[Finding]:
     try:
-        with database() as session:
-            session.scalar(select(DagModel.dag_id).limit(1))
-            yield Finding("database", True, "Airflow's database answers.")
-            yield (triggerer := _finding("triggerer", _triggerer, session))
-            yield _finding("watchers", _watchers, session)
-            yield _finding("consumers", _consumers, session, _CATCH_UP_SECONDS if triggerer.ok else 0)
+        check_database()
     except BarcaError as error:
         yield Finding("database", False, str(error))
+        return
+    yield Finding("database", True, "Airflow's database answers.")
+    yield (triggerer := _finding("triggerer", _triggerer))
+    yield _finding("watchers", _watchers)
+    yield _finding("consumers", _consumers, _CATCH_UP_SECONDS if triggerer.ok else 0)
 
 
-def _triggerer(session: Session) -> str:
-    jobs = session.scalars(select(Job).where(Job.job_type == "TriggererJob", Job.end_date.is_(None)))
-    if not (hosts := sorted({job.hostname or "" for job in jobs if job.is_alive()})):
+def _triggerer() -> str:
+    if not (hosts := triggerer_hosts()):
         raise BarcaError("None is running, so no sensor resumes and no FileDrop is watched. Run `airflow triggerer`.")
     return f"One is running on {', '.join(hosts)}."
 
 
-def _watchers(session: Session) -> str:
+def _watchers() -> str:
     """Airflow keeps one watcher for each Asset: that of the Dag file which it parsed last."""
     conflicts = []
     count = 0
-    for asset, dags_by_definition in sorted(_definitions(session).items()):
+    for asset, dags_by_definition in sorted(_definitions().items()):
         count += any(dags_by_definition)
         if len(dags_by_definition) > 1:
             ways = (
@@ -116,19 +110,18 @@ def _watchers(session: Session) -> str:
             conflicts.append(f"{asset} is defined by {'; and by '.join(ways)}.")
     if conflicts:
         conflicts.append("Define each once, and import it wherever it is used.")
-    if faults := [*conflicts, *watcher_faults(session)]:
+    if faults := [*conflicts, *watcher_faults()]:
         raise BarcaError(" ".join(faults))
     return f"None is failing and no definitions conflict, among {count} of FileDrop and when_complete."
 
 
-def _consumers(session: Session, patience: float) -> str:
+def _consumers(patience: float) -> str:
     deadline = time.monotonic() + patience
     while True:
-        found = backlogs(session)
+        found = backlogs()
         unpaused = [each.consumer for each in found if not each.consumer.is_paused]
         if time.monotonic() >= deadline or not any(each.catches_up for each in unpaused):
             break
-        session.rollback()  # MySQL would go on reading the same snapshot.
         time.sleep(1)
     message = " ".join(map(str, found))
     if unpaused:
@@ -136,18 +129,10 @@ def _consumers(session: Session, patience: float) -> str:
     return message or "No Dag has missed an event."
 
 
-def _definitions(session: Session) -> dict[str, dict[str, set[str]]]:
+def _definitions() -> dict[str, dict[str, set[str]]]:
     """For each Asset, the Dags that give it each of barca's watchers, or under "" none."""
     found: dict[str, dict[str, set[str]]] = {}
-    for dag_id in session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)).all():
-        serialized = SerializedDagModel.get(dag_id, session=session)
-        for asset in find(serialized and serialized.data, _is_asset):
-            asset = asset.get("__var", asset)
-            triggers = (watcher["trigger"] for watcher in asset.get("watchers", ()))
-            ours = [each["kwargs"]["definition"] for each in triggers if "airflow_provider_barca." in each["classpath"]]
-            found.setdefault(asset["name"], {}).setdefault("".join(ours), set()).add(dag_id)
+    for dag_id, asset, triggers in declared_assets():
+        ours = [arguments["definition"] for class_path, arguments in triggers if TRIGGER_PREFIX in class_path]
+        found.setdefault(asset, {}).setdefault("".join(ours), set()).add(dag_id)
     return found
-
-
-def _is_asset(item: Any) -> bool:
-    return isinstance(item, dict) and item.get("__type") == "asset"

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import shlex
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from airflow.models.asset import AssetModel
-from airflow.models.trigger import Trigger
-from airflow.state import AssetScope, get_state_backend
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
+from airflow_provider_barca.compat.database.assets import asset_state, watched_assets
+from airflow_provider_barca.compat.database.consumers import Consumer, consumers
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.identity import check_shared
-from airflow_provider_barca.watchers.missed import Consumer, consumers
+from airflow_provider_barca.watchers.missed import cursor_of, missed_events
 from airflow_provider_barca.watchers.state import FAULT, STORE
+
+TRIGGER_PREFIX = "airflow_provider_barca."
 
 
 class Backlog(NamedTuple):
@@ -37,29 +34,28 @@ class Backlog(NamedTuple):
         return f"{dag_id} is paused, and has missed {what}. Unpause it, and run `{replay}`."
 
 
-def backlogs(session: Session, asset: str | None = None) -> list[Backlog]:
+def backlogs(asset: str | None = None) -> list[Backlog]:
     found = []
-    for consumer in consumers(session, dt.datetime.max.replace(tzinfo=dt.UTC)):
-        cursor = consumer.cursor(session) if asset in (None, consumer.asset) else None
-        if cursor and (missed := consumer.missed(session, cursor)):
+    for consumer in consumers(dt.datetime.max.replace(tzinfo=dt.UTC)):
+        cursor = cursor_of(consumer) if asset in (None, consumer.asset) else None
+        if cursor and (missed := missed_events(consumer, cursor)):
             found.append(Backlog(consumer, len(missed)))
     return found
 
 
-def watcher_faults(session: Session) -> Iterator[str]:
-    """Only of the watchers that are meant to be running: one that Airflow has removed cannot clear its fault."""
-    is_watched = AssetModel.triggers.any(Trigger.classpath.startswith("airflow_provider_barca."))
-    assets = select(AssetModel.id, AssetModel.name).where(is_watched).order_by(AssetModel.name)
-    for asset_id, name in session.execute(assets).all():
-        if fault := _published(session, asset_id, FAULT):
+def watcher_faults() -> Iterator[str]:
+    """Yield the faults of the watchers that should be running. One that Airflow has removed cannot clear its own."""
+    for asset_id, name in watched_assets(TRIGGER_PREFIX).items():
+        if fault := _published(asset_id, FAULT):
             yield f"The watcher of {name} is failing: {fault}"
+        store_id = _published(asset_id, STORE)
         try:
-            check_shared(open_store().objects, _published(session, asset_id, STORE), f"The watcher of {name}")
+            check_shared(open_store().objects, store_id, f"The watcher of {name}")
         except BarcaError as error:
             yield str(error)
 
 
-def _published(session: Session, asset_id: int, key: str) -> str | None:
-    value: Any = json.loads(get_state_backend().get(AssetScope(asset_id=asset_id), key, session=session) or "null")
+def _published(asset_id: int, key: str) -> str | None:
+    value = asset_state(asset_id, key)
     # With [workers] state_store_backend, the row is a reference that only a worker or a trigger can follow.
     return value if isinstance(value, str) else None

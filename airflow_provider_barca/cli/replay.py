@@ -6,16 +6,11 @@ import datetime as dt
 import sys
 from argparse import Namespace
 
-from airflow.api.common.trigger_dag import trigger_dag
-from airflow.exceptions import AirflowException
-from airflow.models.dag import DagModel
-from airflow.utils.platform import getuser
-from airflow.utils.types import DagRunTriggeredByType
-
 from airflow_provider_barca.cli.console import command, parse_partition, print_table, progress, wants_json
 from airflow_provider_barca.cli.replayable import Replay, ReplayPlanner
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.database.dags import paused_among
+from airflow_provider_barca.compat.database.new_runs import start_run
 from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Selector, sort_key
@@ -27,11 +22,8 @@ MAX_RUNS = 10_000
 def run(args: Namespace) -> None:
     # For steps that take no input: the runs are dated before the plan, so that what comes meanwhile wins.
     began = dt.datetime.now(dt.UTC)
-    with database() as session:
-        replays = ReplayPlanner(session, parse_selector(args.partition), args.path, args.missed, args.dag).plan(
-            args.name
-        )
-        paused = DagModel.get_paused_dag_ids(list({replay.dag_id for replay in replays}), session=session)
+    replays = ReplayPlanner(parse_selector(args.partition), args.path, args.missed, args.dag).plan(args.name)
+    paused = paused_among({replay.dag_id for replay in replays})
     if not (replays or args.missed):
         raise BarcaError(f"Nothing of {args.name} matches. See what there is with `airflow barca files` or `history`.")
     if len(replays) > MAX_RUNS:
@@ -68,17 +60,8 @@ def parse_selector(terms: list[str]) -> Selector:
 def _start(replay: Replay, run_after: dt.datetime) -> str:
     run_id = f"replay__{run_after.isoformat(timespec='microseconds')}"
     try:
-        with database() as session:
-            trigger_dag(
-                replay.dag_id,
-                triggered_by=DagRunTriggeredByType.CLI,
-                triggering_user_name=getuser(),
-                run_id=run_id,
-                run_after=run_after,
-                conf={REPLAYED_EVENTS: replay.events},
-                session=session,
-            )
-    except (AirflowException, ValueError) as error:
+        start_run(replay.dag_id, run_id, run_after, {REPLAYED_EVENTS: replay.events})
+    except ValueError as error:
         raise BarcaError(
             f"Airflow refused a run of {replay.dag_id} for {replay.subject}: {error}. Only the runs that are listed "
             "were started. Mend that Dag, or leave it out by naming another with --dag."

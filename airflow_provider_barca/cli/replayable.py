@@ -9,15 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from airflow.models.dagrun import DagRun
-from airflow.models.trigger import Trigger
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
 from airflow_provider_barca.catalog.directory import DROP_PREFIX
 from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.cli.files import matches_glob
-from airflow_provider_barca.compat.database.consumers import given_to, scheduled_on
+from airflow_provider_barca.compat.database.assets import trigger_arguments
+from airflow_provider_barca.compat.database.dags import scheduled_on
+from airflow_provider_barca.compat.database.events import given_to
+from airflow_provider_barca.compat.database.runs import manual_runs
 from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
 from airflow_provider_barca.datasets.events import event_artifact, event_extra
@@ -45,7 +43,6 @@ class Replay(NamedTuple):
 class ReplayPlanner:
     """:ivar missed: keep only what a Dag was never given, by Airflow or by an earlier replay."""
 
-    session: Session
     selector: Selector
     path: str | None
     missed: bool
@@ -54,7 +51,7 @@ class ReplayPlanner:
     def plan(self, name: str) -> list[Replay]:
         """A name that Airflow knows wins over a Dataset's bare task name."""
         is_drop = name.startswith(DROP_PREFIX) or (
-            self._dags(DROP_PREFIX + name) and (self.path or not self._dags(name))
+            scheduled_on(DROP_PREFIX + name) and (self.path or not scheduled_on(name))
         )
         if is_drop:
             return list(self._files(History(name)))
@@ -113,31 +110,26 @@ class ReplayPlanner:
                     yield Replay(dag_id, entry.subject, [{"asset": asset, "extra": entry.event}])
 
     def _require_consumers(self, *assets: str) -> None:
-        dags = sorted({dag_id for asset in assets for dag_id in self._dags(asset)})
+        dags = sorted({dag_id for asset in assets for dag_id in scheduled_on(asset)})
         if not dags:
             raise BarcaError(f"No Dag is scheduled on {assets[0]}, so there is nothing to run again.")
         if self.only_dag and self.only_dag not in dags:
             raise BarcaError(f"{self.only_dag} is not scheduled on {assets[0]}. Those that are: {', '.join(dags)}.")
 
     def _chosen_dags(self, asset: str) -> list[str]:
-        return [dag_id for dag_id in self._dags(asset) if self.only_dag in (None, dag_id)]
-
-    def _dags(self, asset: str) -> list[str]:
-        return scheduled_on(self.session, asset)
+        return [dag_id for dag_id in scheduled_on(asset) if self.only_dag in (None, dag_id)]
 
     def _completions_of(self, dataset: str) -> dict[str, list[str]]:
         """The `per` of each `when_complete` that is watching the Dataset."""
-        classpath = BarcaCompletionTrigger.class_path
-        watchers = [each.kwargs for each in self.session.scalars(select(Trigger).filter_by(classpath=classpath))]
+        watchers = trigger_arguments(BarcaCompletionTrigger.class_path)
         definitions = {watcher["asset"]: json.loads(watcher["definition"]) for watcher in watchers}
         return {asset: each["per"] for asset, each in definitions.items() if dataset in each["datasets"]}
 
     def _given(self, dag_id: str, asset: str) -> list[dict[str, Any]]:
-        return [extra for extra, _ in given_to(self.session, dag_id, asset)] + self._replayed(dag_id, asset)
+        return [extra for extra, _ in given_to(dag_id, asset)] + self._replayed(dag_id, asset)
 
     def _replayed(self, dag_id: str, asset: str) -> list[dict[str, Any]]:
-        confs: Any = self.session.scalars(select(DagRun.conf).filter_by(dag_id=dag_id, run_type="manual"))
-        events = (event for conf in confs for event in (conf or {}).get(REPLAYED_EVENTS, []))
+        events = (event for _, conf in manual_runs(dag_id) for event in conf.get(REPLAYED_EVENTS, []))
         return [event["extra"] for event in events if event["asset"] == asset]
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from airflow_provider_barca.cli.console import command, confirm, parse_partition, require_terminal, wants_json
 from airflow_provider_barca.cli.values import to_json
-from airflow_provider_barca.compat.database.consumers import database, emit_event
+from airflow_provider_barca.compat.database.events import emit_event
+from airflow_provider_barca.compat.database.session import check_database
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.datasets.lookup import find_results
@@ -29,10 +30,9 @@ def run(args: Namespace) -> None:
             require_terminal("retract asks before it changes anything")
             confirm("Retract?", "Nothing was retracted.")
         for result, _ in plan:
-            with database() as session:  # First, so that nothing is retracted where no event can follow.
-                session.connection()
-                if standing := catalog.retract(result):
-                    emit_event(session, catalog.dataset, event_extra(catalog.store.compact(standing)))
+            check_database()  # First, so that nothing is retracted where no event can follow.
+            if standing := catalog.retract(result):
+                emit_event(catalog.dataset, event_extra(catalog.store.compact(standing)))
     if wants_json(args):
         print(to_json({"dry_run": args.dry_run, "retracted": [_as_json(*each) for each in plan]}))
     elif not args.dry_run:

@@ -10,8 +10,8 @@ from typing import Any
 from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.cli.console import print_table, progress, wants_json
 from airflow_provider_barca.cli.values import to_json
+from airflow_provider_barca.compat.database.task_instances import attempt_states
 from airflow_provider_barca.compat.stores import open_catalog, open_directory
-from airflow_provider_barca.gc.ownership import attempt_states
 from airflow_provider_barca.store.partitions import Selector, partition_id, value_text
 from airflow_provider_barca.store.store import Store
 
@@ -23,7 +23,7 @@ def show_stale(dataset: str | None, store: Store, args: Namespace) -> None:
         print(to_json(stale))
     elif stale:
         rows = ([each["dataset"], partition_id(each["partition"]), each["reason"], each["command"]] for each in stale)
-        print_table(("Dataset", "Partition", "Why", "To withdraw it"), rows)
+        print_table(("Dataset", "Partition", "Why", "To retract it"), rows)
     else:
         print("No result is stale.")
 
@@ -32,7 +32,7 @@ def _marked_failed(catalog: Catalog) -> Iterator[dict[str, Any]]:
     """A result is entered only once its task has succeeded. So a task that has failed was marked so afterwards."""
     standing = {(result.key, result.stored_at): result for _, result in catalog.find(Selector())}.values()
     parts = [(result, result.read_parts()) for result in standing]
-    states = attempt_states(part.producer for _, its_parts in parts for part in its_parts)
+    states = attempt_states(part.producer.attempt for _, its_parts in parts for part in its_parts)
     for result, its_parts in parts:
         if failed := next((part.producer for part in its_parts if states.get(part.producer.attempt) == "failed"), None):
             options = [f"--partition={name}={value_text(value)}" for name, value in sorted(result.partition.items())]

@@ -12,7 +12,7 @@ from airflow_provider_barca.cli.console import command, print_table, progress, w
 from airflow_provider_barca.cli.health import backlogs, watcher_faults
 from airflow_provider_barca.cli.stale import show_stale
 from airflow_provider_barca.cli.values import rows_in, to_json
-from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.database.session import DATABASE_ERRORS
 from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import partition_id
@@ -41,8 +41,8 @@ def run(args: Namespace) -> None:
 
 def _warn(dataset: str | None) -> None:
     """On standard error, which a script that reads the JSON can ignore."""
-    with suppress(BarcaError), database() as session:  # The rest needs no database, and `doctor` reports its lack.
-        for warning in (*watcher_faults(session), *map(str, backlogs(session, dataset))):
+    with suppress(BarcaError, *DATABASE_ERRORS):  # The rest needs no database, and `doctor` reports its lack.
+        for warning in (*watcher_faults(), *map(str, backlogs(dataset))):
             print(printable(warning), file=sys.stderr)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import httpx
-from airflow.sdk.configuration import conf
+from airflow.sdk import conf
 
 from airflow_provider_barca.errors import BarcaError
 

@@ -7,6 +7,7 @@ from typing import Any
 from airflow_provider_barca import settings
 from airflow_provider_barca.catalog.catalog import REAL_RESULTS, TESTED_RESULTS, Catalog
 from airflow_provider_barca.catalog.directory import Directory
+from airflow_provider_barca.compat.internals import is_airflow_service
 from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.storage.schemes import open_object_store
@@ -19,9 +20,7 @@ from airflow_provider_barca.store.store import Store
 def open_store(url: str | None = None) -> Store:
     """The store at `url`, by default the configured one. Opening it does no I/O."""
     objects = open_object_store(url or settings.store_url())
-    return Store(
-        objects, pickle_refusal=settings.pickle_refusal, decode_row=_references_in, read_as=load_as, as_html=as_html
-    )
+    return Store(objects, pickle_refusal=pickle_refusal, decode_row=_references_in, read_as=load_as, as_html=as_html)
 
 
 def open_catalog(dataset: str, store: Store | None = None, *, tested: bool = False) -> Catalog:
@@ -30,6 +29,15 @@ def open_catalog(dataset: str, store: Store | None = None, *, tested: bool = Fal
 
 def open_directory(store: Store | None = None, *, tested: bool = False) -> Directory:
     return Directory(store or open_store(), TESTED_RESULTS if tested else REAL_RESULTS)
+
+
+def pickle_refusal() -> str | None:
+    """Say why pickles may not be used here, or give None if they may."""
+    if not settings.allow_pickle():
+        return "[barca] allow_pickle is False. Return a table or JSON, or allow pickles."
+    if is_airflow_service():
+        return "pickles never load in the API server, scheduler, Dag processor or triggerer. Read it in a task."
+    return None
 
 
 def _references_in(row: Any, holder: Artifact) -> Any:

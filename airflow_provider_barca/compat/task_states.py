@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from typing import Any
 
 from airflow_provider_barca.compat.internals import has_supervisor, is_airflow_service, stored_row, stored_rows
 from airflow_provider_barca.store.artifact import Producer
@@ -49,13 +48,9 @@ def _succeeded_by_supervisor(producer: Producer) -> bool | None:
 
 
 def _succeeded_by_database(producer: Producer) -> bool | None:
-    from uuid import UUID
+    from airflow_provider_barca.compat.database.task_instances import attempt_states
 
-    from airflow.models.taskinstance import TaskInstance
-    from sqlalchemy import select
-
-    attempt = select(TaskInstance.state).where(TaskInstance.id == UUID(producer.attempt))
-    state = _query(attempt.execution_options(include_all_attempts=True))
+    state = attempt_states([producer.attempt]).get(producer.attempt)
     return state == "success" if state in _FINISHED else None
 
 
@@ -66,15 +61,6 @@ def _count(producer: Producer, states: list[str] | None, map_index: int | None =
         return RuntimeTaskInstance.get_ti_count(
             producer.dag_id, map_index, task_ids=[producer.task_id], run_ids=[producer.run_id], states=states
         )
-    from airflow.models.taskinstance import TaskInstance
-    from sqlalchemy import func, select
+    from airflow_provider_barca.compat.database.task_instances import count_instances
 
-    instances = select(func.count(TaskInstance.id)).where(TaskInstance.state.in_(states or []))
-    return _query(instances.filter_by(dag_id=producer.dag_id, run_id=producer.run_id, task_id=producer.task_id))
-
-
-def _query(statement: Any) -> Any:
-    from airflow.utils.session import create_session
-
-    with create_session(scoped=False) as session:
-        return session.scalar(statement)
+    return count_instances(producer.dag_id, producer.run_id, producer.task_id, states or [])

@@ -13,6 +13,7 @@ from airflow.sdk.definitions.xcom_arg import XComArg
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_barca.compat.internals import expansion_of
+from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Input, is_input
@@ -28,7 +29,6 @@ from airflow_provider_barca.execution.generators import frames_or_value
 from airflow_provider_barca.execution.labels import label_for
 from airflow_provider_barca.execution.options import StepOptions
 from airflow_provider_barca.execution.results import Artifacts, Results, return_value
-from airflow_provider_barca.settings import require_backend
 from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.partitions import Partition, agreed, partition_id
 from airflow_provider_barca.store.preview import describe

@@ -7,11 +7,9 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-from airflow.models.asset import AssetModel
-from sqlalchemy import select
-
 from airflow_provider_barca.catalog.entries import task_run_hash
-from airflow_provider_barca.compat.database.consumers import database, events_of
+from airflow_provider_barca.compat.database.assets import asset_names
+from airflow_provider_barca.compat.database.events import event_extras
 from airflow_provider_barca.datasets.producer_runs import PRODUCER_RUNS_FOLDER, ProducerRun
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.gc.activity import mapped_task_runs
@@ -65,8 +63,7 @@ def of_old_removals(objects: ObjectStore, runs: Collection[tuple[str, str]]) -> 
 
 def of_watchers(objects: ObjectStore, before: float) -> Iterator[ObjectInfo]:
     """The pages that a volume repeats, and the claims of replaced versions that no event can bring again."""
-    with database() as session:
-        assets = {slug(name): name for name in session.scalars(select(AssetModel.name))}
+    assets = {slug(name): name for name in asset_names()}
     for asset in filter(None, map(assets.get, objects.folders(LEDGERS))):
         ledger = Ledger(objects, asset)
         yield from ledger.repeated_pages(before)
@@ -82,8 +79,7 @@ def _spent_ids(ledger: Ledger) -> set[str]:
     current = set({entry.subject: entry.number for entry in entries if entry.state and entry.payload}.values())
     spent = {entry.id for entry in entries if first_number(entry.id) not in current}
     spent -= {entry.id for entry in entries if entry.number > announced}
-    with database() as session:
-        return spent.difference(map(event_id, session.scalars(events_of(ledger.asset))))
+    return spent.difference(map(event_id, event_extras(ledger.asset)))
 
 
 def of_removed_exports(objects: ObjectStore, before: float) -> list[ObjectInfo]:

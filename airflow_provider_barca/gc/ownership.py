@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from typing import NamedTuple
-from uuid import UUID
 
-from airflow.models.asset import AssetModel
-from airflow.models.log import Log
-from airflow.models.taskinstance import TaskInstance
-from sqlalchemy import select
-
-from airflow_provider_barca.compat.database.consumers import database
+from airflow_provider_barca.compat.database.assets import asset_names
+from airflow_provider_barca.compat.database.task_instances import logged_attempts
 from airflow_provider_barca.datasets.publishing import PUBLISHER
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.gc.activity import Activity
 from airflow_provider_barca.gc.inventory import Record
 from airflow_provider_barca.storage.object_store import ObjectInfo
-from airflow_provider_barca.store.artifact import Producer
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.watchers.file_drop.copies import COPIER
 
 RECENT_DAYS = 7
 _RUNS_THAT_AIRFLOW_LACKS = ("__airflow_temporary_run_", "published__", "copied__")
-_IDS_A_QUERY = 500
 
 
 class _Write(NamedTuple):
@@ -33,22 +25,6 @@ class _Write(NamedTuple):
     what: str
     name: str
     """The id of the attempt that wrote it, or failing that the run's folder."""
-
-
-def attempt_states(producers: Iterable[Producer]) -> dict[str, str | None]:
-    """The state of each of these attempts that the database has."""
-    ids = set()
-    for producer in producers:
-        with suppress(ValueError):
-            ids.add(UUID(producer.attempt))
-    wanted = list(ids)
-    states = {}
-    query = select(TaskInstance.id, TaskInstance.state).execution_options(include_all_attempts=True)
-    with database() as session:
-        for start in range(0, len(wanted), _IDS_A_QUERY):
-            rows = session.execute(query.where(TaskInstance.id.in_(wanted[start : start + _IDS_A_QUERY])))
-            states.update({str(attempt): state for attempt, state in rows})
-    return states
 
 
 def check_ownership(
@@ -74,7 +50,7 @@ def check_ownership(
     known = {*attempts, *(run for _, run in activity.runs)}
     recent = min(time.time() - RECENT_DAYS * 86400, max(writes).at)
     if not all(write.name in known for write in writes if write.at >= recent):
-        known |= _in_audit_log()
+        known |= {name for attempt, run_id in logged_attempts() for name in (attempt, slug(run_id or ""))}
     # Scheduled runs have the same ids in every deployment, so they prove something only where nothing else can.
     proofs = {record.producer.attempt for record in records} if has_attempts else {write.name for write in writes}
     if known.isdisjoint(proofs):
@@ -91,16 +67,8 @@ def check_ownership(
     return None
 
 
-def _in_audit_log() -> set[str]:
-    """It outlasts a run that is deleted."""
-    with database() as session:
-        rows = session.execute(select(Log.task_instance_id, Log.run_id).where(Log.task_instance_id.is_not(None)))
-        return {name for attempt, run_id in rows for name in (str(attempt), slug(run_id or ""))}
-
-
 def _check_published(records: Collection[Record]) -> None:
-    with database() as session:
-        names = set(session.scalars(select(AssetModel.name)))
+    names = asset_names()
     if records and names.isdisjoint(record.dataset for record in records):
         raise BarcaError(
             "Airflow's database has none of this store's Datasets, so it is another deployment's. "

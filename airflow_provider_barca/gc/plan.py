@@ -12,13 +12,14 @@ from typing import Any
 from airflow_provider_barca.cache.records import CACHE_FOLDER
 from airflow_provider_barca.catalog.catalog import REAL_RESULTS, Catalog
 from airflow_provider_barca.catalog.entries import task_run_hash
+from airflow_provider_barca.compat.database.task_instances import attempt_states
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.pins import PINS_FOLDER
 from airflow_provider_barca.gc import inventory, notes, results
 from airflow_provider_barca.gc.activity import Activity, read_activity
 from airflow_provider_barca.gc.inventory import Record, Shelf, mentions, read_all
 from airflow_provider_barca.gc.leftovers import Leftover, find_leftovers
-from airflow_provider_barca.gc.ownership import attempt_states, check_ownership
+from airflow_provider_barca.gc.ownership import check_ownership
 from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, KEY_PATTERN
 from airflow_provider_barca.store.names import slug
@@ -95,7 +96,7 @@ class GcPlanner:
         catalogued = {record.file for record in records}
         self._other_files = [info for key, info in self._files.items() if key not in catalogued]
         self._not_rows = catalogued - {record.file for record in records if record.holds_row}
-        self._states = attempt_states(record.producer for record in real)
+        self._states = attempt_states(record.producer.attempt for record in real)
         check_ownership(real, self._other_files, self._states, self._activity, is_sole_deployment=is_sole_deployment)
 
     def plan(self, within: Plan | None = None) -> Plan:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, TaskDeferralTimeout
 
+from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError, NotReady, StoreUnavailableError
 from airflow_provider_barca.listing.timing import seconds
-from airflow_provider_barca.settings import require_backend
 from airflow_provider_barca.utils.option_types import A_PARTITION, check_type
 
 if TYPE_CHECKING:

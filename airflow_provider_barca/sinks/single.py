@@ -7,7 +7,8 @@ import logging
 import shutil
 from pathlib import Path, PurePosixPath
 
-from airflow_provider_barca import formats, settings
+from airflow_provider_barca import formats
+from airflow_provider_barca.compat.stores import pickle_refusal
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.json import write as write_json
 from airflow_provider_barca.sinks.declaration import Sink
@@ -87,7 +88,7 @@ def _as_file(artifact: Artifact, format: str, formulas: str | None, path: Path) 
     elif format == "json":
         write_json(store.load(artifact), path)
     elif format == "pickle":
-        formats.write(store.load(artifact), path, serializer=format, allow_pickle=not settings.pickle_refusal())
+        formats.write(store.load(artifact), path, serializer=format, allow_pickle=not pickle_refusal())
     else:
         raise BarcaError(f"The result is not a table, so it cannot be {format}. Return a table, or export to .json.")
     return path

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from airflow.sdk.execution_time import task_runner
-from airflow.sdk.execution_time.comms import GetPreviousTI
-from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance as Airflow
-
 from airflow_provider_barca.catalog.catalog import Catalog
+from airflow_provider_barca.compat.other_runs import (
+    count_instances,
+    count_runs,
+    previous_instance,
+    run_state,
+    task_states,
+)
 from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX
 from airflow_provider_barca.datasets.producer_runs import ProducerRun, ProducerRuns
 from airflow_provider_barca.store.artifact import run_folder
@@ -49,11 +52,9 @@ class ProducerWatch:
         if not self._found:
             return [0, 0, 0]
         dag_id, task_id, _ = self._found
-        failed, ended = (
-            Airflow.get_ti_count(dag_id, task_ids=_with_collector(task_id), states=[*each])
-            for each in (_FAILED, _FINISHED)
-        )
-        return [failed, Airflow.get_dr_count(dag_id, states=["failed"]), ended]
+        failed = count_instances(dag_id, _with_collector(task_id), _FAILED)
+        ended = count_instances(dag_id, _with_collector(task_id), _FINISHED)
+        return [failed, count_runs(dag_id, "failed"), ended]
 
     def has_success_without_result(self) -> bool:
         """Whether the task has succeeded more often than the Dataset has changed, since this was last asked."""
@@ -62,7 +63,7 @@ class ProducerWatch:
         (dag_id, task_id, _) = self._found
         asked_at = now()
         # Of a mapped step, only the collector is not itself a map index.
-        count = Airflow.get_ti_count(dag_id, -1, task_ids=_with_collector(task_id), states=["success"])
+        count = count_instances(dag_id, _with_collector(task_id), ["success"], map_index=-1)
         last = self._successes
         self._successes = (count, asked_at)
         if not last or count <= last[0]:
@@ -77,7 +78,7 @@ class ProducerWatch:
         dag_id, task_id, producer_runs = self._found
         runs = sorted([*producer_runs.of(partition), *self._by_logical_date(partition)], key=lambda run: run.run_after)
         run_ids = list(dict.fromkeys(run.run_id for run in reversed(runs)))[:_RUNS_ASKED]
-        by_run = Airflow.get_task_states(dag_id, task_ids=_with_collector(task_id), run_ids=run_ids) if runs else {}
+        by_run = task_states(dag_id, run_ids, _with_collector(task_id)) if runs else {}
         states = {run_id: set(by_run[run_id].values()) for run_id in run_ids if run_id in by_run}
         if active := {run_id for run_id, its_states in states.items() if not its_states <= _FINISHED}:
             self.active |= active
@@ -91,7 +92,7 @@ class ProducerWatch:
         if since and ended_after <= since and (newest not in self.active or since > dt.datetime.now(dt.UTC)):
             return None
         # A queued run has not yet said which partition it is for. It may be the one that makes up for this.
-        if Airflow.get_dr_count(dag_id, states=["queued"]):
+        if count_runs(dag_id, "queued"):
             self.is_in_doubt = True
             return None
         if has_failed:
@@ -106,7 +107,7 @@ class ProducerWatch:
 
     def _find_task(self) -> tuple[str, str, ProducerRuns] | None:
         for dag_id, task_id in self._possible_tasks():
-            if Airflow.get_ti_count(dag_id, task_ids=[task_id]):
+            if count_instances(dag_id, [task_id]):
                 return dag_id, task_id, ProducerRuns(self._catalog.objects, dag_id)
         return None
 
@@ -127,12 +128,11 @@ class ProducerWatch:
             return
         end = dt.datetime.combine(day, dt.time.max, dt.UTC) if day else dt.datetime.now(dt.UTC)
         for map_index in (-1, 0):  # A mapped task has the first until it is expanded.
-            request = GetPreviousTI(dag_id=dag_id, task_id=task_id, logical_date=end, map_index=map_index)
-            ti = getattr(task_runner.SUPERVISOR_COMMS.send(request), "task_instance", None)
+            ti = previous_instance(dag_id, task_id, map_index, before=end)
             if ti and (
                 not day or (ti.logical_date.astimezone(dt.UTC).date() == day and not producer_runs.knows(ti.run_id))
             ):
-                yield ProducerRun(ti.run_id, ti.logical_date, partition, ti.end_date or ti.logical_date)
+                yield ProducerRun(ti.run_id, ti.logical_date, partition, ti.ended_at or ti.logical_date)
 
 
 def _with_collector(task_id: str) -> list[str]:
@@ -141,12 +141,12 @@ def _with_collector(task_id: str) -> list[str]:
 
 def _has_failed(dag_id: str, run_id: str, states: set[str]) -> bool:
     # When a run times out or is marked failed, Airflow skips the tasks that it had left.
-    return bool(states & _FAILED) or (states == {"skipped"} and Airflow.get_dagrun_state(dag_id, run_id) == "failed")
+    return bool(states & _FAILED) or (states == {"skipped"} and run_state(dag_id, run_id) == "failed")
 
 
 def _describe(dag_id: str, task_id: str, run_id: str) -> str:
-    states = Airflow.get_task_states(dag_id, run_ids=[run_id]).get(run_id, {})
-    own = Airflow.get_task_states(dag_id, task_ids=_with_collector(task_id), run_ids=[run_id]).get(run_id, {})
+    states = task_states(dag_id, [run_id]).get(run_id, {})
+    own = task_states(dag_id, [run_id], _with_collector(task_id)).get(run_id, {})
     if "failed" in own.values():
         return f"{dag_id}.{task_id} failed in run {run_id}"
     failed = [f"{dag_id}.{name}" for name, state in sorted(states.items()) if state == "failed"]

@@ -11,8 +11,8 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
-from airflow.triggers.shared_stream import AdvanceItem, SharedStreamProducer
 
+from airflow_provider_barca.compat.shared_streams import AdvanceItem, SharedStreamProducer
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.watchers.state import FAULT, WatcherState
 

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
-from airflow.api_fastapi.core_api.security import GetUserDep, get_user, requires_access_asset
-from airflow.models.asset import AssetModel
-from airflow.models.dag import DagModel
-from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from sqlalchemy import select
 
 from airflow_provider_barca.catalog.history import age_text
+from airflow_provider_barca.compat.auth import GetUserDep, get_user, may_read_xcoms, requires_access_asset
+from airflow_provider_barca.compat.database.assets import asset_name
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import partition_id
 from airflow_provider_barca.store.preview import size_text
@@ -33,14 +28,7 @@ _templates.globals |= {"charts": charts, "version_id": version_id}
 
 
 def _xcom_permission(user: GetUserDep) -> MayRead:
-    @cache
-    def may_read(dag_id: str) -> bool:
-        details = DagDetails(id=dag_id or None, team_name=DagModel.get_team_name(dag_id) if dag_id else None)
-        return get_auth_manager().is_authorized_dag(
-            method="GET", access_entity=DagAccessEntity.XCOM, details=details, user=user
-        )
-
-    return may_read
+    return cache(partial(may_read_xcoms, user))
 
 
 Permission = Annotated[MayRead, Depends(_xcom_permission)]
@@ -64,9 +52,7 @@ def task(
 
 @app.get("/assets/{asset_id}", dependencies=[Depends(requires_access_asset("GET"))])
 def asset(request: Request, may_read: Permission, asset_id: int) -> HTMLResponse:
-    with create_session(scoped=False) as session:
-        name = session.scalar(select(AssetModel.name).where(AssetModel.id == asset_id))
-    if name is None:
+    if (name := asset_name(asset_id)) is None:
         raise HTTPException(404, "There is no such asset.")
     return _respond(request, lambda: dataset_page(name, may_read))
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from airflow.sdk.configuration import conf
-from airflow.sdk.plugins_manager import AirflowPlugin
+from airflow.sdk import conf
 
 import airflow_provider_barca.assets.file_drop
 import airflow_provider_barca.decorators.sensor
 
 # A worker imports plugins once, and then forks for each task. Otherwise these imports would be half of a small step.
 import airflow_provider_barca.execution.caching
+from airflow_provider_barca.compat.plugins import AirflowPlugin
 from airflow_provider_barca.watchers import listener
 
 if conf.get("barca", "store", fallback="").startswith("s3://"):

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from airflow.models.taskinstance import TaskInstance
-from airflow.models.xcom import XComModelV2
-from airflow.utils.session import create_session
-from sqlalchemy import select, true
-
+from airflow_provider_barca.compat.database.xcoms import task_xcoms
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.errors import BarcaError
@@ -35,7 +31,7 @@ class Item(NamedTuple):
 def pushed_by(dag_id: str, run_id: str, task_id: str, map_index: int | None, store: Store) -> list[Item]:
     """With no `map_index`, those of all the task's instances: Airflow does not tell a view which pass of a loop."""
     found: dict[str, tuple[str, Artifact]] = {}
-    for key, index, row in _rows(dag_id, run_id, task_id, map_index):
+    for key, index, row in task_xcoms(dag_id, run_id, task_id, map_index, _MAX_ROWS):
         for artifact in _artifacts_in(row, store):
             # With several outputs, the return value only repeats them.
             found.setdefault(artifact.key, (key if index in (-1, map_index) else f"{key} [{index}]", artifact))
@@ -45,18 +41,6 @@ def pushed_by(dag_id: str, run_id: str, task_id: str, map_index: int | None, sto
         recorded = _recorded(claimed)
         items += with_members(Item(name, recorded or claimed, bool(recorded) or claimed.key.startswith(own_folder)))
     return items
-
-
-def _rows(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> Sequence[Any]:
-    query = (
-        select(XComModelV2.key, TaskInstance.region_index, XComModelV2.value)
-        .join(TaskInstance, TaskInstance.id == XComModelV2.task_instance_id)
-        .filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id)
-        .where(true() if map_index is None else TaskInstance.region_index == map_index)
-        .order_by(TaskInstance.region_index, XComModelV2.key == "return_value", XComModelV2.key)
-    )
-    with create_session(scoped=False) as session:
-        return session.execute(query.limit(_MAX_ROWS)).all()
 
 
 def _recorded(claimed: Artifact) -> Artifact | None:

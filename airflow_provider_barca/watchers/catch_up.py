@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import logging
 import os
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
-from airflow.models.asset import insert_asset_dag_run_queue_rows
-from airflow.models.asset_state_store import AssetStateStoreModel
-from airflow.utils.session import create_session
-from sqlalchemy import insert, update
-from sqlalchemy.exc import IntegrityError
-from sqlalchemy.orm import Session
-
-from airflow_provider_barca.watchers.missed import CURSOR_PREFIX, Consumer, consumers
+from airflow_provider_barca.compat.database.consumers import (
+    Consumer,
+    CursorRace,
+    consumers,
+    first_not_given_at,
+    move_cursor,
+)
+from airflow_provider_barca.watchers.missed import cursor_of, missed_events
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +46,11 @@ def start_thread() -> None:
 
 def catch_up(handled: set[Consumer]) -> set[Consumer]:
     """`handled` is what the last call returned. A consumer that has not changed since costs no query."""
-    with create_session(scoped=False) as session:
-        found = set(consumers(session, dt.datetime.now(dt.UTC) - _COMMIT_LAG))
+    found = set(consumers(dt.datetime.now(dt.UTC) - _COMMIT_LAG))
     for consumer in found - handled:
         try:
-            # Another triggerer may have inserted the cursor first.
-            with suppress(IntegrityError), create_session(scoped=False) as session:
-                _catch_up_one(consumer, session)
+            with suppress(CursorRace):
+                _catch_up_one(consumer)
                 continue
         except Exception:
             log.exception("Cannot queue what %s missed of %s. It will be tried again.", consumer.dag_id, consumer.asset)
@@ -62,30 +58,14 @@ def catch_up(handled: set[Consumer]) -> set[Consumer]:
     return found
 
 
-def _catch_up_one(consumer: Consumer, session: Session) -> None:
-    if not (cursor := consumer.cursor(session)):
+def _catch_up_one(consumer: Consumer) -> None:
+    if not (cursor := cursor_of(consumer)):
         return
     through = consumer.newest_event_at
     missed = []
     if consumer.catches_up and not consumer.is_paused:
-        missed = consumer.missed(session, cursor)
-    elif first := consumer.first_not_given(session, cursor):
+        missed = missed_events(consumer, cursor)
+    elif first := first_not_given_at(consumer, cursor):
         through = min(through, first - dt.timedelta(microseconds=1))
-    if _move_cursor(consumer, max(cursor, through), session) and missed:
-        target = {"target_dag_id": consumer.dag_id, "asset_id": consumer.asset_id}
-        insert_asset_dag_run_queue_rows([{**target, "asset_event_id": each} for each in missed], session=session)
+    if move_cursor(consumer, max(cursor, through), queue=missed) and missed:
         log.info("Queued %d events of %s that %s had missed.", len(missed), consumer.asset, consumer.dag_id)
-
-
-def _move_cursor(consumer: Consumer, to: dt.datetime, session: Session) -> bool:
-    """Compare and set, so that of several triggerers one goes on."""
-    row = {"asset_id": consumer.asset_id, "key": CURSOR_PREFIX + consumer.dag_id}
-    value = json.dumps(to.isoformat())
-    if consumer.stored_cursor is None:
-        session.execute(insert(AssetStateStoreModel).values(**row, value=value))
-        return True
-    if value == consumer.stored_cursor:
-        return False
-    unmoved = update(AssetStateStoreModel).filter_by(**row, value=consumer.stored_cursor)
-    result: Any = session.execute(unmoved.values(value=value, updated_at=dt.datetime.now(dt.UTC)))
-    return result.rowcount == 1

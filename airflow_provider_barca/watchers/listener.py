@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-
 from airflow.listeners import hookimpl
 
-TRIGGERER_COMMAND = "airflow.cli.commands.triggerer_command"
-"""Only `airflow triggerer` imports it. A job calls its listeners before it knows its own type."""
+from airflow_provider_barca.compat.plugins import is_triggerer_job
 
 
 @hookimpl
 def on_starting(component: object) -> None:
-    if type(component).__name__ == "Job" and TRIGGERER_COMMAND in sys.modules:
+    if is_triggerer_job(component):
         from airflow_provider_barca.watchers.catch_up import start_thread
 
         start_thread()

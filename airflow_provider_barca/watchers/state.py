@@ -6,9 +6,7 @@ import asyncio
 import logging
 from typing import Any
 
-from airflow.sdk.execution_time.context import AssetStateStoreAccessor
-
-from airflow_provider_barca.compat.internals import has_supervisor, is_airflow_service
+from airflow_provider_barca.compat.asset_state import can_reach_asset_state, get_asset_state, set_asset_state
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +26,21 @@ class WatcherState:
     """Outside a triggerer, or with no Asset, it lasts only as long as this object."""
 
     def __init__(self, asset: str | None) -> None:
-        is_in_airflow = asset and has_supervisor() and is_airflow_service()
-        self._airflow = AssetStateStoreAccessor(name=asset) if is_in_airflow else None
+        self._asset = asset if can_reach_asset_state() else None
         self._known: dict[str, Any] = {}
 
     async def get(self, key: str) -> Any:
-        if self._airflow:
+        if self._asset:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                self._known[key] = await self._airflow.aget(key)
+                self._known[key] = await get_asset_state(self._asset, key)
         return self._known.get(key)
 
     async def set(self, key: str, value: Any) -> None:
         """A failure stops no watcher, which has its store too."""
         try:
-            if self._airflow and self._known.get(key) != value:
+            if self._asset and self._known.get(key) != value:
                 async with asyncio.timeout(_TIMEOUT_SECONDS):
-                    await self._airflow.aset(key, value)
+                    await set_asset_state(self._asset, key, value)
             self._known[key] = value
         except Exception as error:
-            log.warning("Cannot set %s in %r: %r", key, self._airflow, error)
+            log.warning("Cannot set %s in the asset state of %s: %r", key, self._asset, error)

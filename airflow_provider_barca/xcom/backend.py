@@ -7,22 +7,19 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk.bases.xcom import BaseXCom
-from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
 from airflow_provider_barca.compat.internals import has_supervisor, is_task_test, keep_tables_out_of_rendered_fields
 from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.compat.xcom_backend import LazyXComSequence, XComCoordinate
 from airflow_provider_barca.compat.xcom_rows import decode_row, encode_row
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer
 from airflow_provider_barca.store.batch import PerPartition, artifacts_in, is_per_partition
 from airflow_provider_barca.store.reading import is_unread, read_as_returned
 from airflow_provider_barca.utils.nesting import holds
 from airflow_provider_barca.xcom.tested import remember_tested_row
-
-if TYPE_CHECKING:
-    from airflow.sdk.bases.xcom import XComCoordinate
 
 _BY_REFERENCE = ContextVar("barca_by_reference", default=False)
 

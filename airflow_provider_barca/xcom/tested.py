@@ -50,22 +50,9 @@ def newest_rows(dag_id: str, task_id: str, key: str) -> list[PushedRow]:
 
 
 def _real_rows(dag_id: str, task_id: str, key: str) -> list[PushedRow]:
-    from airflow.models.taskinstance import TaskInstance
-    from airflow.models.xcom import XComModel as XCom
-    from airflow.utils.session import create_session
-    from sqlalchemy import select
+    from airflow_provider_barca.compat.database.xcoms import newest_xcoms
 
-    pushed = (
-        select(XCom.value, XCom.map_index, XCom.timestamp, XCom.run_id)
-        .join(TaskInstance, TaskInstance.id == XCom.task_instance_id)
-        .where(XCom.dag_id == dag_id, XCom.task_id == task_id, XCom.key == key, TaskInstance.state == "success")
-    )
-    with create_session(scoped=False) as session:
-        newest = session.execute(pushed.order_by(XCom.run_after.desc(), XCom.timestamp.desc()).limit(1)).first()
-        if newest is None:
-            return []
-        rows: Any = session.execute(pushed.where(XCom.run_id == newest.run_id))
-        return [PushedRow(*row) for row in rows]
+    return [PushedRow(*row) for row in newest_xcoms(dag_id, task_id, key)]
 
 
 def _folder(dag_id: str, task_id: str, key: str) -> str:

@@ -7,12 +7,11 @@ import sys
 import pytest
 from airflow import settings
 from airflow.sdk import Asset
-from airflow.utils.session import create_session
 from sqlalchemy import event
 
+from airflow_provider_barca.compat.database.consumers import consumers
+from airflow_provider_barca.compat.plugins import TRIGGERER_COMMAND
 from airflow_provider_barca.watchers import catch_up as module
-from airflow_provider_barca.watchers.listener import TRIGGERER_COMMAND
-from airflow_provider_barca.watchers.missed import consumers
 from tests.watchers.consuming import Consuming, result, version
 
 
@@ -95,8 +94,7 @@ def test_a_slower_triggerer_queues_nothing_again(local, monkeypatch, has_cursor)
     if has_cursor:
         catch_up()
     dag.pause(False)
-    with create_session() as session:
-        read_earlier = consumers(session, dt.datetime.now(dt.UTC))
+    read_earlier = consumers(dt.datetime.now(dt.UTC))
     catch_up()
     assert dag.queued() == [missed]
     dag.consume()

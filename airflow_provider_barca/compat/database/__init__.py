@@ -1,1 +1,1 @@
-"""Every use of Airflow's database. Tasks and triggers cannot reach it."""
+"""Every use of Airflow's database, as functions of plain data. Tasks and triggers cannot reach it."""

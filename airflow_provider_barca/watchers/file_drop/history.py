@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from airflow.models.dagrun import DagRun
-from sqlalchemy import select
-
 from airflow_provider_barca.catalog.directory import DROP_PREFIX
-from airflow_provider_barca.compat.database.consumers import database, given_to, scheduled_on
+from airflow_provider_barca.compat.database.dags import scheduled_on
+from airflow_provider_barca.compat.database.events import given_to
+from airflow_provider_barca.compat.database.runs import run_states
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition
@@ -94,8 +93,7 @@ class History:
 
     def dag_ids(self) -> list[str]:
         """The Dags that are scheduled on the drop."""
-        with database() as session:
-            return scheduled_on(session, self.asset)
+        return scheduled_on(self.asset)
 
     def missed_by(self, dag_id: str, versions: Sequence[FileHistoryEntry]) -> list[FileHistoryEntry]:
         """Those of `versions` that the Dag has no run for, and that Airflow has not queued for it."""
@@ -105,7 +103,8 @@ class History:
     def fates(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> list[Fate | None]:
         """None for what was passed over and never replayed."""
         # Airflow first: whatever leaves its queue while we read has a run or a claim by the time we look for one.
-        given, states = self._given_to(dag_id)
+        given = {event_id(extra): run_id for extra, run_id in given_to(dag_id, self.asset)}
+        states = run_states(dag_id)
         owners = self._owners(dag_id, sightings)
 
         def fate(sighting: FileHistoryEntry) -> Fate | None:
@@ -125,15 +124,6 @@ class History:
         ids = list(wanted & names.keys())
         claims = self._ledger.load_many([names[each] for each in ids], Claim)
         return dict(zip(ids, (claim.run_id for claim in claims), strict=True))
-
-    def _given_to(self, dag_id: str) -> tuple[dict[str | None, str | None], dict[str, str]]:
-        """The first run that each event started, or None while it is queued; and the state of each run."""
-        # Airflow calls a run a success although all of its tasks were skipped.
-        did_work = DagRun.task_instances.any(state="success")
-        with database() as session:
-            given = {event_id(extra): run_id for extra, run_id in given_to(session, dag_id, self.asset)}
-            runs: Any = session.execute(select(DagRun.run_id, DagRun.state, did_work).filter_by(dag_id=dag_id)).all()
-        return given, {run: str(state) if worked or state != "success" else "skipped" for run, state, worked in runs}
 
     def _unknown(self) -> BarcaError:
         folders = (folder.rpartition("-")[0] for folder in self._ledger.objects.folders(LEDGERS))
