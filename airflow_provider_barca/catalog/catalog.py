@@ -72,10 +72,9 @@ class Catalog:
         for partition in result.stands_for:
             self._trim(partition)
 
-    def retract(self, result: Artifact) -> Artifact | None:
-        """Make a result stop counting. If it stood, give the one that takes its place."""
+    def retract(self, result: Artifact, successor: Artifact | None) -> Artifact | None:
+        """Make a result stop counting. If it stood, `successor`, from `next_after`, takes its place and is returned."""
         standing = self.standing(result.partition)
-        successor = self.next_after(result)
         if successor and (has_stood := standing and Entry.of(standing) == Entry.of(result)):
             # It comes anew, so that what consumers make of it outranks what they made of the other.
             self.commit(successor := replace(successor, published_at=max(now(), result.came_at + INSTANT)))
@@ -87,12 +86,19 @@ class Catalog:
             self.changes.note(result)
         return successor if successor and has_stood else None
 
-    def next_after(self, result: Artifact) -> Artifact | None:
-        """The result that would stand for the partition without this one. The index keeps too few to ask."""
-        own = {Entry.of(each) for each in result.gathered or [result]}
-        hashed = partition_hash(result.partition)
-        entries = self._entries(f"{self.folder}history/")
-        return next(self._results(entry for entry in entries if entry.partition == hashed and entry not in own), None)
+    def next_after(self, results: Sequence[Artifact]) -> list[Artifact | None]:
+        """Find what would stand for each result's partition without it, in one scan. The index keeps too few to ask."""
+        own = {Entry.of(each) for result in results for each in result.gathered or [result]}
+        hashes = [partition_hash(result.partition) for result in results]
+        wanted = set(hashes)
+        found = {}
+        for entries in entries_by_result(each for each in self._entries(f"{self.folder}history/") if each not in own):
+            if (hashed := entries[0].partition) in wanted and (successor := self.result_of(entries)):
+                found[hashed] = successor
+                wanted.remove(hashed)
+            if not wanted:
+                break
+        return list(map(found.get, hashes))
 
     def is_retracted(self, entry: Entry) -> bool:
         return self.objects.stat(self._retracted_key(entry)) is not None

@@ -14,7 +14,7 @@ from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.datasets.lookup import find_results
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.partitions import partition_id
+from airflow_provider_barca.store.partitions import partition_id, value_text
 from airflow_provider_barca.store.preview import printable
 
 
@@ -22,17 +22,20 @@ from airflow_provider_barca.store.preview import printable
 def run(args: Namespace) -> None:
     results = find_results(args.name, parse_partition(args.partition), args.run_id)
     catalog = open_catalog(results[0].dataset or "", results[0].store)
-    plan = [(result, catalog.next_after(result)) for result in results]
+    plan = list(zip(results, catalog.next_after(results), strict=True))
     for result, successor in plan if args.dry_run or not args.yes else ():
         print(printable(_sentence(result, successor)), file=sys.stderr)
     if not args.dry_run:
         if not args.yes:
             require_terminal("retract asks before it changes anything")
             confirm("Retract?", "Nothing was retracted.")
-        for result, _ in plan:
+            plan = list(zip(results, catalog.next_after(results), strict=True))  # The answer may have taken long.
+        for result, successor in plan:
             check_database()  # First, so that nothing is retracted where no event can follow.
-            if standing := catalog.retract(result):
-                emit_event(catalog.dataset, event_extra(catalog.store.compact(standing)))
+            if standing := catalog.retract(result, successor):
+                key = standing.partition.get("partition_key")
+                extra = event_extra(catalog.store.compact(standing))
+                emit_event(catalog.dataset, extra, partition_key=None if key is None else value_text(key))
     if wants_json(args):
         print(to_json({"dry_run": args.dry_run, "retracted": [_as_json(*each) for each in plan]}))
     elif not args.dry_run:
