@@ -136,7 +136,7 @@ def events_after(consumer: Consumer, cursor: dt.datetime) -> Iterator[Event]:
 
 
 def move_cursor(consumer: Consumer, to: dt.datetime, queue: Sequence[int]) -> bool:
-    """Compare and set the cursor, so that one of several triggerers goes on. In that transaction, queue these events."""
+    """Compare and set the cursor, so that one of several triggerers goes on, and queue events in that transaction."""
     row = {"asset_id": consumer.asset_id, "key": CURSOR_PREFIX + consumer.dag_id}
     value = json.dumps(to.isoformat())
     if value == consumer.stored_cursor:
