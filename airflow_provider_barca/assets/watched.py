@@ -35,7 +35,7 @@ class WatchedAsset(Asset):
 
 def keep_events_through_pauses(dag: DAG) -> None:
     """
-    Airflow queues no event for a paused Dag. With `catchup`, it gives the Dag those it missed when the next one comes.
+    Turn on `catchup`, with which Airflow gives a Dag the events it missed while paused, when the next one comes.
 
     A Dag that has a timetable or other Assets too is left alone, because `catchup` would reach into their past as well.
     `catch_up.py` queues what any Dag has missed without waiting for a next event.

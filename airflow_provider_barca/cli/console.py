@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def command(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
-    """Standard output gets only what `run` prints. A failure is one line on standard error, and a non-zero exit."""
+    """Wrap a command so that standard output gets only what it prints, and a failure is one line on standard error."""
 
     @functools.wraps(run)
     def run_quietly(args: Namespace) -> None:
@@ -40,7 +40,7 @@ def command(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
 
 
 def data_stream() -> TextIO:
-    """Standard output. Whatever else writes there from now on, as Airflow's logs do, reaches standard error."""
+    """Give standard output. Whatever else writes there from now on, as Airflow's logs do, reaches standard error."""
     return _divert_stdout() if sys.stdout is sys.__stdout__ else sys.stdout
 
 
@@ -53,7 +53,7 @@ def _divert_stdout() -> TextIO:
 
 @contextmanager
 def _new_loggers_on_stderr() -> Iterator[None]:
-    """Airflow gives each logger, at its first use, whatever `sys.stdout` is then."""
+    """Send new loggers to standard error. Airflow gives each, at its first use, whatever `sys.stdout` is then."""
     factory = structlog.get_config()["logger_factory"]
     stream = factory.io
     factory.io = sys.stderr.buffer if issubclass(factory.cls, structlog.BytesLogger) else sys.stderr
@@ -64,7 +64,7 @@ def _new_loggers_on_stderr() -> Iterator[None]:
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    """No cell is cut or wrapped, so that names and ids can be copied."""
+    """Print a table with no cell cut or wrapped, so that names and ids can be copied."""
     from rich.cells import cell_len
 
     from airflow_provider_barca.store.preview import printable
@@ -78,7 +78,7 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
 
 
 def progress(items: Collection[T], doing: str) -> Iterable[T]:
-    """`items`, with a bar on standard error while they are gone through, if that is a terminal."""
+    """Iterate over `items`, with a progress bar on standard error if that is a terminal."""
     if not sys.stderr.isatty():
         return items
     from rich.console import Console
@@ -103,7 +103,7 @@ def wants_json(args: Namespace) -> bool:
 
 
 def parse_partition(terms: list[str]) -> dict[str, list[str]]:
-    """`--partition k=v` arguments. A dimension that is named twice may have either value."""
+    """Parse `--partition k=v` arguments. A dimension that is named twice may have either value."""
     partition: dict[str, list[str]] = {}
     for term in terms:
         name, equals, value = term.partition("=")

@@ -63,7 +63,7 @@ def _backend() -> str:
 
 
 def _store() -> str:
-    """Does all that tasks do with the store, which also proves the credentials."""
+    """Do all that tasks do with the store, which also proves the credentials."""
     objects = open_store().objects
     key = PROBES_FOLDER + os.urandom(8).hex()
     objects.create(key, b"first")
@@ -97,7 +97,7 @@ def _triggerer() -> str:
 
 
 def _watchers() -> str:
-    """Airflow keeps one watcher for each Asset: that of the Dag file which it parsed last."""
+    """Check for faults and conflicting definitions. Airflow keeps the watcher of the Dag file that it parsed last."""
     conflicts = []
     count = 0
     for asset, dags_by_definition in sorted(_definitions().items()):
@@ -130,7 +130,7 @@ def _consumers(patience: float) -> str:
 
 
 def _definitions() -> dict[str, dict[str, set[str]]]:
-    """For each Asset, the Dags that give it each of barca's watchers, or under "" none."""
+    """Map each Asset to its watcher definitions, and each of those to its Dags. A bare Asset has the definition ""."""
     found: dict[str, dict[str, set[str]]] = {}
     for dag_id, asset, triggers in declared_assets():
         ours = [arguments["definition"] for class_path, arguments in triggers if TRIGGER_PREFIX in class_path]

@@ -15,11 +15,11 @@ from airflow_provider_barca.watchers.file_drop.history import Fate, FileHistoryE
 @command
 def run(args: Namespace) -> None:
     history = History(args.name)
-    sightings = [each for each in history.sightings() if not args.path or matches_glob(each.path, args.path)]
-    fates = {dag_id: history.fates(dag_id, sightings) for dag_id in history.dag_ids()}
+    entries = [each for each in history.entries() if not args.path or matches_glob(each.path, args.path)]
+    fates = {dag_id: history.fates(dag_id, entries) for dag_id in history.dag_ids()}
     files = [
-        _describe(sighting, {dag_id: fate for dag_id, its in fates.items() if (fate := its[position])})
-        for position, sighting in enumerate(sightings)
+        _describe(seen, {dag_id: fate for dag_id, its in fates.items() if (fate := its[position])})
+        for position, seen in enumerate(entries)
     ]
     if wants_json(args):
         print(to_json({"drop": history.asset, "files": files}))
@@ -37,14 +37,14 @@ def run(args: Namespace) -> None:
         print(f"\nTo run what was missed now: airflow barca replay {history.asset} --missed")
 
 
-def _describe(sighting: FileHistoryEntry, fates: dict[str, Fate]) -> dict[str, Any]:
-    entry = sighting.entry
+def _describe(seen: FileHistoryEntry, fates: dict[str, Fate]) -> dict[str, Any]:
+    entry = seen.entry
     return {
-        "path": sighting.path,
-        "seen_at": sighting.seen_at.isoformat(),
+        "path": seen.path,
+        "seen_at": seen.seen_at.isoformat(),
         "size_bytes": entry.payload["file"]["size_bytes"] if entry.payload else None,
         "digest": entry.state or None,
-        "partition": sighting.partition,
+        "partition": seen.partition,
         "passed_over": entry.passed_over,
         "dags": {dag_id: fate._asdict() for dag_id, fate in fates.items()},
     }

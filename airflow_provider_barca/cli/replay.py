@@ -43,7 +43,7 @@ def run(args: Namespace) -> None:
 
 
 def parse_selector(terms: list[str]) -> Selector:
-    """`--partition` arguments, where a value may be a range, `first..last`."""
+    """Parse `--partition` arguments, where a value may be a range, `first..last`."""
     among = {}
     between = {}
     for name, values in parse_partition(terms).items():

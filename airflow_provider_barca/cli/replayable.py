@@ -49,7 +49,7 @@ class ReplayPlanner:
     only_dag: str | None
 
     def plan(self, name: str) -> list[Replay]:
-        """A name that Airflow knows wins over a Dataset's bare task name."""
+        """List the runs to start for `name`. A name that Airflow knows wins over a Dataset's bare task name."""
         is_drop = name.startswith(DROP_PREFIX) or (
             scheduled_on(DROP_PREFIX + name) and (self.path or not scheduled_on(name))
         )
@@ -77,7 +77,7 @@ class ReplayPlanner:
                 yield Replay(dag_id, partition_id(result.partition) or str(result.producer), events)
 
     def _missed_results(self, dag_id: str, dataset: str, results: list[Artifact]) -> list[Artifact]:
-        """By content, since a result that `emit="changed"` kept quiet about was not missed."""
+        """Keep the results whose content the Dag was not given. One that `emit="changed"` held back was not missed."""
         store = results[0].store
         given = [artifact for extra in self._given(dag_id, dataset) if (artifact := event_artifact(extra, store))]
         last = {partition_id(each.partition): each.content_digest for each in sorted(given, key=Entry.of, reverse=True)}
@@ -120,7 +120,7 @@ class ReplayPlanner:
         return [dag_id for dag_id in scheduled_on(asset) if self.only_dag in (None, dag_id)]
 
     def _completions_of(self, dataset: str) -> dict[str, list[str]]:
-        """The `per` of each `when_complete` that is watching the Dataset."""
+        """Map each `when_complete` that is watching the Dataset to its `per`."""
         watchers = trigger_arguments(BarcaCompletionTrigger.class_path)
         definitions = {watcher["asset"]: json.loads(watcher["definition"]) for watcher in watchers}
         return {asset: each["per"] for asset, each in definitions.items() if dataset in each["datasets"]}

@@ -48,7 +48,7 @@ def run(args: Namespace) -> None:
 
 
 def _over_views(query: str, connection: duckdb.DuckDBPyConnection) -> str:
-    """The query with a view in place of each Dataset that it names. No other Dataset is opened."""
+    """Rewrite the query with a view in place of each Dataset that it names. No other Dataset is opened."""
     text = query.encode()
     views: dict[str, str] = {}
     for start in sorted(_table_positions(query, connection), reverse=True):
@@ -61,7 +61,7 @@ def _over_views(query: str, connection: duckdb.DuckDBPyConnection) -> str:
 
 
 def _table_positions(query: str, connection: duckdb.DuckDBPyConnection) -> set[int]:
-    """The byte at which each table's name starts, according to DuckDB's own parser."""
+    """Find the byte at which each table's name starts, with DuckDB's own parser."""
     ((tree,),) = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
     parsed = json.loads(tree)
     if parsed["error"] and parsed["error_type"] == "parser":
@@ -81,7 +81,7 @@ def _table_positions(query: str, connection: duckdb.DuckDBPyConnection) -> set[i
 
 
 def _tables_in(node: Any, own_names: frozenset[str]) -> Iterator[dict[str, Any]]:
-    """`own_names` are those that the WITH clauses around `node` define."""
+    """Find the tables that `node` reads, except `own_names`, which the WITH clauses around it define."""
     if isinstance(node, list):
         for child in node:
             yield from _tables_in(child, own_names)

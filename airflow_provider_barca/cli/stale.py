@@ -29,7 +29,7 @@ def show_stale(dataset: str | None, store: Store, args: Namespace) -> None:
 
 
 def _marked_failed(catalog: Catalog) -> Iterator[dict[str, Any]]:
-    """A result is entered only once its task has succeeded. So a task that has failed was marked so afterwards."""
+    """Yield the standing results whose task is failed. Each was entered on a success, so was marked failed since."""
     standing = {(result.key, result.stored_at): result for _, result in catalog.find(Selector())}.values()
     parts = [(result, result.read_parts()) for result in standing]
     states = attempt_states(part.producer.attempt for _, its_parts in parts for part in its_parts)

@@ -40,7 +40,7 @@ def run(args: Namespace) -> None:
 
 
 def _warn(dataset: str | None) -> None:
-    """On standard error, which a script that reads the JSON can ignore."""
+    """Print watcher faults and missed events on standard error, which a script that reads the JSON can ignore."""
     with suppress(BarcaError, *DATABASE_ERRORS):  # The rest needs no database, and `doctor` reports its lack.
         for warning in (*watcher_faults(), *map(str, backlogs(dataset))):
             print(printable(warning), file=sys.stderr)

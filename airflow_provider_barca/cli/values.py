@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def print_value(artifacts: list[Artifact]) -> None:
-    """Tables as one list of rows, a file as its bytes, and anything else as JSON."""
+    """Print tables as one list of rows, a file as its bytes, and anything else as JSON."""
     if all(artifact.table_type and artifact.format != "pickle" for artifact in artifacts):
         print_rows(row for artifact in artifacts for row in _rows_of(artifact))
     elif len(artifacts) == 1 and artifacts[0].format == "file":
@@ -43,7 +43,7 @@ def print_references(dataset: str, artifacts: list[Artifact]) -> None:
 
 
 def print_rows(rows: Iterable[dict[str, Any]]) -> None:
-    """A JSON list, a row at a time, so that no table has to fit in memory."""
+    """Print a JSON list a row at a time, so that no table has to fit in memory."""
     opening = "[\n"
     for row in rows:
         sys.stdout.write(opening + to_json(row))
@@ -52,7 +52,7 @@ def print_rows(rows: Iterable[dict[str, Any]]) -> None:
 
 
 def rows_in(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
-    """As Python values. Where those would lose a column or a digit, as text or not at all."""
+    """Convert rows to Python values, or to text where those would lose a digit. Refuse to lose a column."""
     import pyarrow as pa
 
     from airflow_provider_barca.formats.arrow import fields
@@ -76,7 +76,7 @@ def rows_in(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
 
 
 def to_json(value: Any) -> str:
-    """Strict JSON. What it has no exact form for is text: NaN, decimals, times in ISO 8601, and bytes in base64."""
+    """Encode strict JSON, with text for what it lacks: NaN, decimals, times in ISO 8601, and bytes in base64."""
     try:
         return json.dumps(value, allow_nan=False, default=_as_text)
     except ValueError:

@@ -23,7 +23,7 @@ DEFAULT_CONN_ID = "aws_default"
 
 
 def read_access(conn_id: str | None) -> Access:
-    """With no `conn_id`: the connection `aws_default` if there is one, and otherwise boto3's own search."""
+    """Read a connection's S3 access. With no `conn_id`, use `aws_default` if it exists, or boto3's own search."""
     origin = f"the Airflow connection {conn_id or DEFAULT_CONN_ID!r}"
     connection = _find_connection(conn_id)
     try:
@@ -120,7 +120,7 @@ def _credential_faults(origin: str) -> Iterator[None]:
     try:
         yield
     except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-        if _is_passing(error):
+        if _is_transient(error):
             raise StoreUnavailableError(
                 f"Cannot get AWS credentials for {origin} now: {error}. Try again later."
             ) from None
@@ -129,9 +129,9 @@ def _credential_faults(origin: str) -> Iterator[None]:
         ) from None
 
 
-def _is_passing(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     if isinstance(error, exceptions.ClientError):
         is_throttled = error.response.get("Error", {}).get("Code") == "Throttling"
         return is_throttled or error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
-    passing = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.CredentialRetrievalError)
-    return isinstance(error, passing)
+    transient = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.CredentialRetrievalError)
+    return isinstance(error, transient)

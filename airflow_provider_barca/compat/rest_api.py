@@ -53,7 +53,7 @@ class RestApi:
         return httpx.URL(self.url).host in ("localhost", "127.0.0.1", "::1")
 
     def post_event(self, asset: str, extra: dict[str, Any]) -> None:
-        """Once, even if a reply is lost. The event's `run_id` tells it from all others."""
+        """Post an event once, even if a reply is lost. Its `run_id` tells it from all others."""
         with httpx.Client(base_url=self.url, timeout=_TIMEOUT, trust_env=not self.is_on_this_host) as client:
             client.headers["Authorization"] = f"Bearer {self._token or _patiently(lambda _: self._log_in(client))}"
             asset_id = _patiently(lambda _: self._asset_id(client, asset))
@@ -96,7 +96,7 @@ class RestApi:
 
 
 def _patiently(request: Callable[[bool], T]) -> T:
-    """`request` is told whether it has been tried before."""
+    """Retry `request` after transient errors, telling it whether it has been tried before."""
     for tried, pause in enumerate(PAUSES):
         try:
             return request(tried > 0)

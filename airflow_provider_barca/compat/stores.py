@@ -18,7 +18,7 @@ from airflow_provider_barca.store.store import Store
 
 
 def open_store(url: str | None = None) -> Store:
-    """The store at `url`, by default the configured one. Opening it does no I/O."""
+    """Open the store at `url`, by default the configured one, with no I/O."""
     objects = open_object_store(url or settings.store_url())
     return Store(objects, pickle_refusal=pickle_refusal, decode_row=_references_in, read_as=load_as, as_html=as_html)
 

@@ -61,7 +61,7 @@ class _TooDeepError(BarcaError, RecursionError):
 
 
 def encode_row(value: Any, label: Label, open_store: OpenStore) -> Any:
-    """What the database holds for `value`. Tables, and whatever is too large, go to the store under `label`."""
+    """Encode `value` as its XCom row. Tables, and whatever is too large, go to the store under `label`."""
     try:
         row = row_of(value, lambda table: open_store().save(table, label))
         if isinstance(value, Artifact) or table_type(value) or _fits(row):
@@ -75,7 +75,7 @@ def encode_row(value: Any, label: Label, open_store: OpenStore) -> Any:
 
 
 def row_of(value: Any, save: Callable[[Any], Artifact]) -> Any:
-    """The row for `value`, however large."""
+    """Encode `value` as a row, however large."""
     from airflow.sdk.serde import serialize
 
     if table_type(value):
@@ -110,7 +110,7 @@ def artifact_row(artifact: Artifact) -> dict[str, Any]:
 
 
 def decode_row(row: Any, open_store: OpenStore) -> Any:
-    """The value of a row, with each artifact and delivery in it left unread."""
+    """Decode a row, leaving each artifact and delivery in it unread."""
     from airflow.sdk.serde import deserialize
 
     tag = _tag_of(row)
@@ -155,7 +155,7 @@ def _is_stored_apart(value: Any) -> bool:
 
 
 def _fits(row: Any) -> bool:
-    """Whether the row is small, and passes unchanged through Airflow's messages and any of its databases."""
+    """Tell whether the row is small, and passes unchanged through Airflow's messages and any of its databases."""
     try:
         text = json.dumps(row, allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=str)
         if len(text.encode()) > settings.inline_max_bytes() or "\\u0000" in text:  # Postgres refuses NUL in JSON.
@@ -168,7 +168,7 @@ def _fits(row: Any) -> bool:
 
 
 def _may_be_common_io(row: Any) -> bool:
-    """Whether it is a URL under the common-io backend's path. This spares other rows the import of that provider."""
+    """Tell whether the row is a URL under the common-io backend's path, without importing that provider."""
     if not (isinstance(row, str) and "://" in row and (base := settings.common_io_path())):
         return False
     return base.rpartition("@")[2].rpartition("://")[2].rstrip("/") in row

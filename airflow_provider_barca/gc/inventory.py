@@ -66,7 +66,7 @@ def dataset_folders(objects: ObjectStore) -> list[tuple[str, str]]:
 
 
 def read_shelf(store: Store, root: str, folder: str, known: Collection[str] = ()) -> Shelf:
-    """Records whose keys are `known` are left out."""
+    """Read one Dataset's catalog records, except those whose keys are `known`."""
 
     def records(section: str) -> list[Record]:
         listed = (info for info in store.objects.scan(folder + section) if info.key not in known)
@@ -86,7 +86,7 @@ def read_shelf(store: Store, root: str, folder: str, known: Collection[str] = ()
 
 
 def read_all(objects: ObjectStore, infos: Iterable[ObjectInfo]) -> Iterator[tuple[ObjectInfo, bytes]]:
-    """The small objects that are still there."""
+    """Read small objects, passing over those that have gone."""
     infos = iter(infos)
     while some := list(islice(infos, _READ_AT_ONCE)):
         try:
@@ -98,12 +98,12 @@ def read_all(objects: ObjectStore, infos: Iterable[ObjectInfo]) -> Iterator[tupl
 
 
 def mentions(content: bytes | memoryview) -> set[str]:
-    """The artifacts' keys anywhere in a record or row. No shape is assumed, so even a bare path keeps its file."""
+    """Find the artifacts' keys in a record or row. No shape is assumed, so even a bare path keeps its file."""
     return {found[0].decode() for found in _MENTION.finditer(content)}
 
 
 def with_members(objects: ObjectStore, keys: Iterable[str], not_rows: Collection[str]) -> set[str]:
-    """`keys`, and at any depth the artifacts that those which are stored XCom rows refer to."""
+    """Add to `keys` the artifacts that the stored XCom rows among them refer to, at any depth."""
     found = set(keys)
     waiting = list(found)
     while waiting:

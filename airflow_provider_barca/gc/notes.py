@@ -29,7 +29,7 @@ REMOVALS_KEPT_SECONDS = 365 * 86400
 
 
 def of_deleted_runs(objects: ObjectStore, runs: Collection[tuple[str, str]], before: float) -> Iterator[ObjectInfo]:
-    """A sensor passes over the note of a run that Airflow no longer has."""
+    """Yield the producer run records of runs that Airflow no longer has, which sensors pass over."""
     old = (info for info in objects.scan(PRODUCER_RUNS_FOLDER) if info.modified < before)
     for info, content in read_all(objects, old):
         with suppress(BarcaError):  # It is not barca's.
@@ -38,7 +38,7 @@ def of_deleted_runs(objects: ObjectStore, runs: Collection[tuple[str, str]], bef
 
 
 def of_forgotten_maps(objects: ObjectStore, shelves: Iterable[Shelf], before: float) -> list[ObjectInfo]:
-    """The marks of a mapped task's run that has no result left, and that no clear can bring back."""
+    """List the marks of each mapped task's run that has no result left, and that no clear can bring back."""
     recorded = {task_run_hash(record.producer) for shelf in shelves for record in shelf.records}
     marks = [
         (info, task_run)
@@ -52,7 +52,7 @@ def of_forgotten_maps(objects: ObjectStore, shelves: Iterable[Shelf], before: fl
 
 
 def of_old_removals(objects: ObjectStore, runs: Collection[tuple[str, str]]) -> Iterator[ObjectInfo]:
-    """A note outlasts the runs that made its files, because a later run may have had them from the cache."""
+    """Yield the old records of removals. Each outlasts its runs, since a later one may have hit their cache."""
     known = {run for _, run in runs}
     before = time.time() - REMOVALS_KEPT_SECONDS
     for info, content in read_all(objects, (info for info in objects.scan(REMOVALS_FOLDER) if info.modified < before)):
@@ -62,7 +62,7 @@ def of_old_removals(objects: ObjectStore, runs: Collection[tuple[str, str]]) -> 
 
 
 def of_watchers(objects: ObjectStore, before: float) -> Iterator[ObjectInfo]:
-    """The pages that a volume repeats, and the claims of replaced versions that no event can bring again."""
+    """Yield the pages that a volume repeats, and the claims of replaced versions that no event can bring again."""
     assets = {slug(name): name for name in asset_names()}
     for asset in filter(None, map(assets.get, objects.folders(LEDGERS))):
         ledger = Ledger(objects, asset)
@@ -83,7 +83,7 @@ def _spent_ids(ledger: Ledger) -> set[str]:
 
 
 def of_removed_exports(objects: ObjectStore, before: float) -> list[ObjectInfo]:
-    """What a sink recorded of files that are all gone. A folder that this host may not see proves nothing."""
+    """List the sink records whose files are all gone. A folder that this host may not see proves nothing."""
     listed = {info.key: info for info in objects.scan(SINKS_FOLDER)}
     old = {key: info for key, info in listed.items() if info.modified < before}
     gone = []
@@ -110,7 +110,7 @@ def of_removed_exports(objects: ObjectStore, before: float) -> list[ObjectInfo]:
 
 
 def forget_export(objects: ObjectStore, record: ObjectInfo) -> bool:
-    """Unless a sink has written there since the record was listed."""
+    """Delete a sink's record, unless the sink has written there since the record was listed."""
     with lock(objects, folder := lock_folder(record.key)):
         now = objects.stat(record.key)
         # On S3 the same bytes have the same version, and only a listing's times have fractions of a second.

@@ -36,8 +36,9 @@ def check_ownership(
     is_sole_deployment: bool,
 ) -> None:
     """
-    An attempt's id is random, so only the database that ran it has it, and a copy of that database has no later one.
+    Refuse a store whose writers the database does not know.
 
+    An attempt's id is random, so only the database that ran it has it, and a copy of that database has no later one.
     Old runs are often cleaned out of a database, so only the last write and the recent ones have to be known.
     """
     made_by_tasks = (record for record in records if record.producer.dag_id not in (PUBLISHER, COPIER))

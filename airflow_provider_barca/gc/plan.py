@@ -54,7 +54,7 @@ class Plan:
 
 
 def held_by_tasks(objects: ObjectStore, activity: Activity, cutoff: float) -> set[str]:
-    """The files that runs, events and tests refer to."""
+    """Find the files that runs, events and tests refer to."""
     pins = objects.scan(PINS_FOLDER)
     live = activity.unfinished | activity.ended_lately
     holders = [
@@ -71,7 +71,7 @@ def held_by_tasks(objects: ObjectStore, activity: Activity, cutoff: float) -> se
 
 
 def may_be_hitting(note: ObjectInfo, activity: Activity) -> bool:
-    """Whether a task that could have read the cache's records before they went is still executing."""
+    """Tell whether a task that could have read the cache's records before they went is still executing."""
     return activity.executing.get(_owner(note.key, HITS_FOLDER), math.inf) <= note.modified + UNKNOWN_WRITER_SECONDS
 
 
@@ -100,7 +100,7 @@ class GcPlanner:
         check_ownership(real, self._other_files, self._states, self._activity, is_sole_deployment=is_sole_deployment)
 
     def plan(self, within: Plan | None = None) -> Plan:
-        """With `within`, no file goes that it does not list."""
+        """Decide what to remove. With `within`, no file goes that it does not list."""
         kept = held_by_tasks(self._objects, self._activity, self._cutoff) | self._files_in_the_making()
         kept |= {key for key, info in self._files.items() if info.modified >= self._cutoff}
         kept |= {record.file for shelf in self._shelves for record in self._needed(shelf)}
@@ -121,7 +121,7 @@ class GcPlanner:
         return plan
 
     def _files_in_the_making(self) -> set[str]:
-        """Those that no record has yet, or that plain tasks pushed. Their folder names their run."""
+        """Find the files to keep that have no record yet, or that plain tasks pushed. Their folder names their run."""
         unfinished, known = ({run for _, run in runs} for runs in (self._activity.unfinished, self._activity.runs))
         return {
             info.key
@@ -184,7 +184,7 @@ class GcPlanner:
             plan.records += results.unused_marks(entries, shelf, self._objects)
 
     def _add_cache(self, plan: Plan, kept: set[str]) -> None:
-        """The cache keeps no file. Losing one of its records costs a miss, and nothing else."""
+        """Add the cache's records to the plan. They keep no file, and losing one costs only a miss."""
         tasks = f"{CACHE_FOLDER}tasks/"
         remembered = []
         for info in self._objects.scan(CACHE_FOLDER):
@@ -220,6 +220,6 @@ class GcPlanner:
 
 
 def _owner(key: str, folder: str) -> tuple[str, str]:
-    """The two levels under `folder`: a Dag, and its run or task."""
+    """Give the two levels of a key under `folder`: a Dag, and its run or task."""
     dag, _, rest = key.removeprefix(folder).partition("/")
     return dag, rest.partition("/")[0]

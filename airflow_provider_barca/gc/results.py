@@ -14,7 +14,7 @@ from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 
 def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]) -> Iterator[Record]:
     """
-    In each partition, all down to the best result that is whole and settled.
+    Find each partition's records, down to the best result that is whole and settled.
 
     What outranks that is still being made, or came while a task was looking.
     """
@@ -28,7 +28,7 @@ def current(shelf: Shelf, catalog: Catalog, is_settled: Callable[[Record], bool]
 
 
 def results(history: Iterable[Record]) -> Iterator[tuple[list[Record], list[Record]]]:
-    """Each result's record. Format 1 has one for each map index, and those of the attempts that these replaced."""
+    """Group records by result. Format 1 has one for each map index, and for each attempt that was replaced."""
     for records in _grouped(history, lambda record: [_result_id(record.entry)]):
         last: dict[int, Record] = {}
         for record in records:
@@ -41,7 +41,7 @@ def _result_id(entry: Entry) -> str:
 
 
 def pointers_to(entries: Collection[Entry], shelf: Shelf, objects: ObjectStore) -> Iterator[ObjectInfo]:
-    """What lists these entries: the indexes by run and by partition, and the log of changes."""
+    """Find the objects that list these entries: the indexes by run and by partition, and the log of changes."""
     for index in ("runs/", "partitions/"):
         for key in objects.keys(shelf.folder + index):
             if any(entry in entries for entry in entries_of([key])):
@@ -61,7 +61,7 @@ def unused_marks(removed: Collection[Entry], shelf: Shelf, objects: ObjectStore)
 
 
 def _grouped(records: Iterable[Record], names: Callable[[Record], Iterable[str]]) -> Iterable[list[Record]]:
-    """Each group stays in the order of rank."""
+    """Group records by each of their names, in the order of rank."""
     groups = defaultdict(list)
     for record in records:
         for name in names(record):

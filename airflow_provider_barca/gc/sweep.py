@@ -23,7 +23,7 @@ _LEVELS_THAT_STAY = 2
 
 
 def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
-    """Give what went, which is less than the plan where a task has taken up a file meanwhile."""
+    """Carry out the plan and give what went, which is less where a task has taken up a file meanwhile."""
     objects = store.objects
     for key in plan.marks:
         objects.put(key, b"")

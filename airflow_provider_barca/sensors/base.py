@@ -66,11 +66,11 @@ class BarcaSensor(BaseSensorOperator):
         self._missing: str | None = None
 
     def check(self, context: Context, hint: Any = None) -> Any:
-        """The sensor's result, or `NotReady` with what is missing. `hint` is what the trigger returned."""
+        """Give the sensor's result, or raise `NotReady` with what is missing. `hint` is what the trigger returned."""
         raise NotImplementedError
 
     def describe(self) -> str:
-        """What is awaited, to follow the words "waiting for"."""
+        """Name what is awaited, to follow the words "waiting for"."""
         raise NotImplementedError
 
     def make_trigger(self, **timing: Any) -> WaitTrigger:
@@ -80,11 +80,11 @@ class BarcaSensor(BaseSensorOperator):
         return 60
 
     def describe_instead(self) -> str:
-        """A sentence for the timeout's message, on what was there instead."""
+        """Say what was there instead, in a sentence for the timeout's message."""
         return ""
 
     def _check_templated(self) -> None:
-        """When the Dag is parsed, and again once rendered, for what another task or a function was to give."""
+        """Check the types of templated arguments, at parsing and again once they are rendered."""
         for name in self.template_fields:
             if name in _TEMPLATED:
                 value = getattr(self, name, None)
@@ -136,14 +136,14 @@ class BarcaSensor(BaseSensorOperator):
 
     def _check_or_defer(self, context: Context, deadline: float, hint: Any = None) -> Any:
         try:
-            outcome = self.poke(context, hint)
+            poked = self.poke(context, hint)
         except AirflowSkipException:
             raise
         except Exception as error:
             self._fail(error)
         else:
-            if outcome:
-                return outcome.xcom_value
+            if poked:
+                return poked.xcom_value
         remaining = deadline - time.time()
         if remaining <= 0:
             raise self._timeout_error()
@@ -156,7 +156,7 @@ class BarcaSensor(BaseSensorOperator):
         )
 
     def _fail(self, error: Exception) -> None:
-        """Airflow's `silent_fail` and `never_fail`, which its own loop applies in the other modes."""
+        """Apply Airflow's `silent_fail` and `never_fail`, as its own loop does in the other modes."""
         if self.silent_fail:
             self._missing = str(error)
             self.log.error("The check failed, and will be made again: %s", error)

@@ -52,7 +52,7 @@ class _ListingSensor(BarcaSensor):
         self._check_templated()
 
     def awaited(self) -> dict[str, Any]:
-        """The arguments of the wait, which the sensor and its trigger each build."""
+        """Give the arguments of the wait, which the sensor and its trigger each build."""
         return {"path": str(self.path), "marker": self.marker, "settle": self.settle}
 
     def check(self, context: Context, hint: str | None = None) -> Batch:
@@ -171,6 +171,6 @@ class BarcaPartitionSensor(_ListingSensor):
 
 
 def _part_order(file: Delivery) -> tuple[str, int, str]:
-    """`part-2` comes before `part-10`, so that rows keep their order."""
+    """Give a sort key that puts `part-2` before `part-10`, so that rows keep their order."""
     folder, _, name = file.key.rpartition("/")
     return folder, len(name), name

@@ -15,7 +15,7 @@ MAX_PARTITIONS = 10_000
 
 
 def partition_values(partition: Any, time_separator: str = " ") -> list[tuple[str, list[Any]]]:
-    """Pairs, because a dict loses its order in the metadata database. Every combination of the values is awaited."""
+    """List each dimension with its awaited values, as pairs, because a dict loses its order in the database."""
     if not isinstance(partition, Mapping) or not all(isinstance(name, str) and name for name in partition):
         raise BarcaError(f"partition={shown(partition)} must map names to values, as in {{'ds': '{{{{ ds }}}}'}}.")
     many = (list, tuple, set, frozenset, range)

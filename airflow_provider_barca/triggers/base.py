@@ -41,17 +41,17 @@ class WaitTrigger(BaseTrigger):
         return self.class_path, arguments | self.awaited
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        outcome: dict[str, Any]
+        payload: dict[str, Any]
         try:
             async with asyncio.timeout(self.deadline - time.time()) as limit:
-                outcome = {"hint": await self.wait()}
+                payload = {"hint": await self.wait()}
         except BarcaError as error:
-            outcome = {"error": str(error)}
+            payload = {"error": str(error)}
         except TimeoutError:
             if not limit.expired():
                 raise
-            outcome = {"timed_out": True}
-        yield TriggerEvent(outcome | {"missing": self.missing})
+            payload = {"timed_out": True}
+        yield TriggerEvent(payload | {"missing": self.missing})
 
     @abstractmethod
     async def wait(self) -> Any:
@@ -68,7 +68,7 @@ class PollingTrigger(WaitTrigger):
 
     @abstractmethod
     def check(self) -> Any:
-        """Raises `NotReady` until the sensor is to be woken."""
+        """Raise `NotReady` until the sensor is to be woken."""
 
     async def wait(self) -> Any:
         while True:

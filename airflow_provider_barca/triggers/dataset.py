@@ -74,7 +74,7 @@ class DatasetWait:
         self._asked_at = -math.inf
 
     def check(self) -> list[Artifact]:
-        """As `find`, but if the artifacts are not going to come, a `BarcaError` says why."""
+        """Find the artifacts, or raise `NotReady`, or a `BarcaError` that says why they are not going to come."""
         with suppress(NotReady):
             return self.find()
         failure = self._failure() if self.has_news() else None
@@ -87,14 +87,14 @@ class DatasetWait:
         raise BarcaError(f"{awaited} is not coming: {failure[1]}. Mend and clear what failed, then clear this sensor.")
 
     def find(self) -> list[Artifact]:
-        """The artifacts, or `NotReady`."""
+        """Find the artifacts, or raise `NotReady`."""
         if is_task_test():
             with suppress(NotReady):
                 return self._find_in(open_catalog(self.catalog.dataset, tested=True))
         return self._find_in(self.catalog)
 
     def has_news(self) -> bool:
-        """Whether the producer's tally is no longer the one that is `known`."""
+        """Tell whether the producer's tally is no longer the one that is `known`."""
         if time.monotonic() < self._asked_at + _ASK_AIRFLOW_EVERY:
             return False
         self._asked_at = time.monotonic()

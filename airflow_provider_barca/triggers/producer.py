@@ -42,12 +42,12 @@ class ProducerWatch:
         """The runs that were seen at work on what is awaited."""
 
         self.is_in_doubt = False
-        """Whether something has failed, and the outcome hangs on what is still to finish."""
+        """Whether something has failed, and the result hangs on what is still to finish."""
 
         self._successes: tuple[int, dt.datetime] | None = None
 
     def tally(self) -> list[int]:
-        """The numbers of the task's failed instances, of its Dag's failed runs, and of its ended instances."""
+        """Count the task's failed instances, its Dag's failed runs, and its ended instances."""
         self._found = self._found or self._find_task()
         if not self._found:
             return [0, 0, 0]
@@ -57,7 +57,7 @@ class ProducerWatch:
         return [failed, count_runs(dag_id, "failed"), ended]
 
     def has_success_without_result(self) -> bool:
-        """Whether the task has succeeded more often than the Dataset has changed, since this was last asked."""
+        """Tell whether the task has succeeded more often than the Dataset has changed, since the last call."""
         if not self._found:
             return False
         (dag_id, task_id, _) = self._found
@@ -72,7 +72,7 @@ class ProducerWatch:
         return len(self._catalog.changes.keys_since(last[1])) < count - last[0]
 
     def failure(self, partition: Partition, since: dt.datetime | None) -> str | None:
-        """After `tally`: what failed, if the newest run for `partition` did since `since`, and none is at work."""
+        """Say what failed, if the newest run for `partition` did after `since` and none is at work. Needs `tally`."""
         if not self._found:
             return None
         dag_id, task_id, producer_runs = self._found
@@ -120,7 +120,7 @@ class ProducerWatch:
             yield newest.producer.dag_id, newest.producer.task_id.removesuffix(COLLECTOR_SUFFIX)
 
     def _by_logical_date(self, partition: Partition) -> Iterator[ProducerRun]:
-        """The task's last run on the partition's `ds`, or for no partition its last of all."""
+        """Yield the task's last run on the partition's `ds`, or for no partition its last of all."""
         assert self._found
         dag_id, task_id, producer_runs = self._found
         day = _date(partition.get("ds"))

@@ -30,7 +30,7 @@ class BarcaTableTrigger(PollingTrigger):
 
 
 def check_table(conn_id: str, table: str, partition: list[tuple[str, list[Any]]]) -> None:
-    """Raises `NotReady` unless `table` has a row for each combination of the partition's values."""
+    """Raise `NotReady` unless `table` has a row for each combination of the partition's values."""
     engine = _engine(conn_id)
     try:
         with engine.connect() as connection:
@@ -86,7 +86,7 @@ def _check_rows(connection: sa.Connection, name: str, partition: list[tuple[str,
 
 
 def _equals(column: sa.ColumnClause[Any], column_type: Any, value: Any) -> sa.ColumnElement[bool]:
-    """A template gives text, which strict databases will not compare with a date or a number."""
+    """Compare a column with a value cast to its type. Strict databases will not compare text with a date."""
     if value is None:
         return column.is_(None)
     for kind, convert in ((sa.Date, dt.date.fromisoformat), (sa.Integer, int), (sa.String, str)):

@@ -39,7 +39,7 @@ class WatcherTrigger(BaseEventTrigger):
 
     @abstractmethod
     def make_watcher(self) -> Watcher:
-        """It imports its class, which the processes that only parse a Dag have no use for."""
+        """Import and build the watcher. A process that only parses a Dag has no use for its class."""
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return self.class_path, {"asset": self.asset, "definition": self.definition}
@@ -57,7 +57,7 @@ class WatcherTrigger(BaseEventTrigger):
             yield TriggerEvent(payload)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        """For a caller other than the triggerer. Asking for the next event confirms the last."""
+        """Yield events to a caller other than the triggerer. Asking for the next event confirms the last."""
         watcher = self.make_watcher()
         async with aclosing(watcher.announcements()) as entries:
             async for entry in entries:

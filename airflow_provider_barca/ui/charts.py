@@ -14,7 +14,7 @@ class Bar(NamedTuple):
 
 
 def bars(values: Sequence[int], least_slots: int = 1) -> list[Bar]:
-    """A value above zero is always tall enough to see."""
+    """Lay out a bar for each value. One above zero is always tall enough to see."""
     slot = 100 / max(len(values), least_slots)
     tallest = max(values, default=0) or 1
     heights = [max(100 * value / tallest, 4) if value else 0 for value in values]
@@ -25,5 +25,5 @@ def bars(values: Sequence[int], least_slots: int = 1) -> list[Bar]:
 
 
 def percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Format a share so that only none is 0%, and only all is 100%."""
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"

@@ -88,7 +88,7 @@ def version_id(version: Version) -> str:
 
 
 def _history(catalog: Catalog, may_read: MayRead) -> list[Version]:
-    """Several Dags may write to one Dataset. Even a change of schema is told only among those that may be read."""
+    """List the versions that the user may read, and compare schemas only among those. Dags may share a Dataset."""
     results = islice(catalog.results(expected=SHOWN_VERSIONS + 1), _SEARCHED_RESULTS)
     return newest_versions((result for result in results if may_read(result.producer.dag_id)), SHOWN_VERSIONS)
 

@@ -51,7 +51,7 @@ class Profile:
 
 
 def remembered_profile(artifact: Artifact) -> Profile:
-    """Of an artifact in the configured store. Its bytes never change; the caller sees that it is still there."""
+    """Profile an artifact of the configured store, once. The caller checks that it is still there."""
     return _profile_of(settings.store_url(), encode_record(artifact.reference()))
 
 

@@ -29,7 +29,7 @@ class Item(NamedTuple):
 
 
 def pushed_by(dag_id: str, run_id: str, task_id: str, map_index: int | None, store: Store) -> list[Item]:
-    """With no `map_index`, those of all the task's instances: Airflow does not tell a view which pass of a loop."""
+    """List the artifacts that a task instance pushed, or with no `map_index` those of all the task's instances."""
     found: dict[str, tuple[str, Artifact]] = {}
     for key, index, row in task_xcoms(dag_id, run_id, task_id, map_index, _MAX_ROWS):
         for artifact in _artifacts_in(row, store):
@@ -56,7 +56,7 @@ def _recorded(claimed: Artifact) -> Artifact | None:
 
 
 def with_members(item: Item) -> list[Item]:
-    """In place of a stored row, the artifacts that it lists."""
+    """Replace a stored row with the artifacts that it lists."""
     holder = item.artifact
     if (
         (holder.holds_row or holder.returned == LISTS_PARTS)

@@ -45,7 +45,7 @@ def start_thread() -> None:
 
 
 def catch_up(handled: set[Consumer]) -> set[Consumer]:
-    """`handled` is what the last call returned. A consumer that has not changed since costs no query."""
+    """Queue what each Dag missed. `handled` is what the last call returned: those consumers cost no query."""
     found = set(consumers(dt.datetime.now(dt.UTC) - _COMMIT_LAG))
     for consumer in found - handled:
         try:

@@ -48,7 +48,7 @@ def admit(run: StepContext) -> None:
 
 
 def newest_of_each_subject(run: StepContext) -> list[StartingEvent]:
-    """A Dag that takes its events in batches may be given several about one file or partition."""
+    """Keep the newest event about each file or partition. A Dag that takes events in batches may get several."""
     ours = [(Header.of(event), event) for event in run.events if HEADER in event.extra]
     ours.sort(key=lambda pair: first_number(pair[0].id))
     # A file has the same key after its folder has moved.
@@ -57,7 +57,7 @@ def newest_of_each_subject(run: StepContext) -> list[StartingEvent]:
 
 
 def first_number(event_id: str) -> int:
-    """The number of the ledger entry that an event announces, or repeats."""
+    """Give the number of the ledger entry that an event announces, or repeats."""
     return int(event_id.partition("-")[0])
 
 

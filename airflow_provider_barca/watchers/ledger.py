@@ -71,7 +71,7 @@ class LedgerEntry(msgspec.Struct, omit_defaults=True):
 
 
 def event_id(extra: dict[str, Any]) -> str | None:
-    """The id of the entry that an event announces. Airflow puts what a watcher sent under "payload"."""
+    """Give the id of the entry that an event announces. Airflow puts what a watcher sent under "payload"."""
     payload = extra.get("payload", extra)
     return payload[HEADER]["id"] if isinstance(payload, dict) and HEADER in payload else None
 
@@ -96,7 +96,7 @@ class Ledger:
         self._last_time = BEGINNING.at
 
     def entries(self) -> Iterator[LedgerEntry]:
-        """All of them, oldest first. Read them to the end before the first `append`."""
+        """Yield all entries, oldest first. Read them to the end before the first `append`."""
         names = [*self.objects.folders(f"{self.folder}pages/"), *self.names("volumes")]
         for volume in sorted({int(digits) for name in names if (digits := PurePosixPath(name).name).isdecimal()}):
             if whole := self.load(f"volumes/{volume:06}", _Page):
@@ -114,7 +114,7 @@ class Ledger:
             yield from sorted(entries, key=lambda entry: entry.number)
 
     def date_after(self, time: dt.datetime) -> None:
-        """New entries will be later than this, whatever the clock says."""
+        """Make new entries later than this time, whatever the clock says."""
         self._last_time = max(self._last_time, time)
 
     def append(self, entries: Sequence[LedgerEntry]) -> None:
@@ -153,14 +153,14 @@ class Ledger:
             )
 
     def announced(self) -> int:
-        """Airflow has the events of the entries up to this number."""
+        """Give the number of the last entry whose event Airflow has."""
         return (self.load("announced", _Announced) or _Announced(0)).through
 
     def note_announced(self, through: int) -> None:
         self.save("announced", _Announced(through))
 
     def repeated_pages(self, before: float) -> Iterator[ObjectInfo]:
-        """The pages that `gc` may remove, because a volume that was written before then holds them too."""
+        """Find the pages that `gc` may remove, because a volume that was written before then holds them too."""
         for volume in self.objects.scan(f"{self.folder}volumes/"):
             if volume.modified < before:
                 yield from self.objects.scan(f"{self.folder}pages/{PurePosixPath(volume.key).stem}/")
@@ -192,7 +192,7 @@ class Ledger:
         return f"{self.folder}{name}.json"
 
     def _read_pages(self, volume: int) -> tuple[int, list[LedgerEntry]]:
-        """The number of the volume's next page, and its entries."""
+        """Give the number of the volume's next page, and read its entries."""
         names = self.names(f"pages/{volume:06}")
         entries = [entry for page in self.load_many(names, _Page) for entry in page.entries]
         return int(PurePosixPath(names[-1]).name) + 1 if names else 0, entries

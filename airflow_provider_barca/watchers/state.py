@@ -36,7 +36,7 @@ class WatcherState:
         return self._known.get(key)
 
     async def set(self, key: str, value: Any) -> None:
-        """A failure stops no watcher, which has its store too."""
+        """Set a value, and only log a failure, because the watcher has its store too."""
         try:
             if self._asset and self._known.get(key) != value:
                 async with asyncio.timeout(_TIMEOUT_SECONDS):

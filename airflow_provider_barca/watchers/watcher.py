@@ -66,15 +66,15 @@ class Watcher(ABC):
 
     @abstractmethod
     def duties(self) -> list[Coroutine[Any, Any, None]]:
-        """What to do for ever. They `record` what they notice."""
+        """Give the coroutines to run for ever. They `record` what they notice."""
 
     @property
     def fault(self) -> str:
-        """Why it cannot see what it watches, or empty."""
+        """Say why the watcher cannot see what it watches, or give empty text."""
         return ""
 
     async def announcements(self) -> AsyncGenerator[LedgerEntry, None]:
-        """The entries that Airflow may not have yet, and then each new one, in order."""
+        """Yield the entries that Airflow may not have yet, and then each new one, in order."""
         self._store_id = await in_thread(store_id, self.ledger.objects)
         await self._state.set(STORE, self._store_id)
         for entry in await in_thread(self._recover, await self._cursor_in_airflow()):
@@ -95,7 +95,7 @@ class Watcher(ABC):
                 task.cancel()
 
     def confirm(self, entries: Sequence[LedgerEntry]) -> None:
-        """Airflow's database has the events of these, the oldest announcements that were not yet confirmed."""
+        """Note that Airflow's database has the events of these entries, the oldest that were not yet confirmed."""
         self._confirmed = max(self._confirmed, entries[-1].cursor)
         self._trusted_from = time.monotonic() + _STOPPING_SECONDS
         self._has_confirmed_more.set()
@@ -112,7 +112,7 @@ class Watcher(ABC):
                         self._outbox.put_nowait(entry)
 
     async def wind_down(self) -> None:
-        """After a fault, see to it that the next watcher repeats no event."""
+        """See to it, after a fault, that the next watcher repeats no event."""
         await self._save_cursor_in_airflow()
         await asyncio.sleep(_STOPPING_SECONDS)  # For the confirmations that are on their way.
         await self._save_cursor_in_airflow()
@@ -147,7 +147,7 @@ class Watcher(ABC):
         return unannounced
 
     async def _keep_cursor(self) -> None:
-        """It also notices a restored store, and tells Airflow whether all is well."""
+        """Keep the cursor saved, notice a restored store, and tell Airflow whether all is well."""
         last_fault = ""
         while True:
             with suppress(TimeoutError):
@@ -185,7 +185,7 @@ class Watcher(ABC):
             )
 
     async def _wait_for_restore(self) -> None:
-        """Until the ledger stands still."""
+        """Wait until the ledger is back and has stopped changing."""
 
         def look() -> tuple[bool, list[str]]:
             objects = self.ledger.objects

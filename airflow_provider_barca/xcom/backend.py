@@ -78,7 +78,7 @@ class StoredItems(Sequence[Any]):
 
 @contextmanager
 def by_reference() -> Iterator[None]:
-    """XComs pulled in this block come as artifacts and deliveries, with nothing read."""
+    """Make the XComs that are pulled in this block come as artifacts and deliveries, with nothing read."""
     token = _BY_REFERENCE.set(True)
     try:
         yield

@@ -39,7 +39,7 @@ def remember_tested_row(producer: Producer, key: str, row: Any) -> None:
 
 
 def newest_rows(dag_id: str, task_id: str, key: str) -> list[PushedRow]:
-    """For each map index, what the task pushed last: in its newest successful run, or in a later test."""
+    """Give what each map index pushed last: in the task's newest successful run, or in a later test."""
     objects = open_store().objects
     tested = load_records(objects, list(objects.keys(_folder(dag_id, task_id, key))), PushedRow)
     if real := _real_rows(dag_id, task_id, key):

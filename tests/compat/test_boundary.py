@@ -22,6 +22,8 @@ PUBLIC_NAMES = {
 }
 QUERIES_THE_USERS_DATABASE = "triggers/table.py"
 DOCUMENTED_BY_PYTHON = {"_asdict", "_field_defaults", "_fields", "_make", "_replace", "_getframe", "_exit"}
+OF_TABLE_LIBRARIES = {"_ns", "_accessor"}
+"""Where polars and pandas keep a user's extension class, which the cache hashes. They have no public way to it."""
 
 
 def imports(tree):
@@ -49,16 +51,20 @@ def own_names(tree):
 def private_attributes(tree, inherited=frozenset()):
     """List the underscore attributes that a module takes from others. `super()` may reach only those of `inherited`."""
     own = set(own_names(tree))
+    imported = {name.rpartition(".")[2] for name in imports(tree)}
     found = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
-            owner, name = ast.unparse(node.value), node.attr
+            owner = ast.unparse(node.value)
+            name = node.attr
         elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "setattr", "hasattr"):
-            owner, name = ast.unparse(node.args[0]), str(getattr(node.args[1], "value", ""))
+            owner = ast.unparse(node.args[0])
+            name = str(getattr(node.args[1], "value", ""))
         else:
             continue
-        is_private = name.startswith("_") and not name.endswith("__") and name not in DOCUMENTED_BY_PYTHON
-        if is_private and owner not in ("self", "cls") and name not in (inherited if owner == "super()" else own):
+        allowed = inherited if owner == "super()" else set() if owner in imported else own
+        is_private = name.startswith("_") and not name.endswith("__") and owner not in ("self", "cls")
+        if is_private and name not in allowed | DOCUMENTED_BY_PYTHON | OF_TABLE_LIBRARIES:
             found.append(f"{owner}.{name}")
     return found
 
@@ -90,6 +96,7 @@ def test_no_private_attribute_of_another_module_is_used():
         "def later():\n from airflow.sdk.execution_time import task_runner",
         "from airflow.sdk import definitions",
         "ti._state",
+        "from x import Base\ndef _expand(self): Base._expand(self)",
         "getattr(ti, '_state')",
         "def _render(self): super()._render()",
     ],

@@ -205,11 +205,11 @@ def what_tasks_test_left(sample):
 @opens("store/watchers/v1/*/claims/*", "store/watchers/v1/*/pages/*", "store/watchers/v1/*/volumes/*")
 def the_history_of_drops(sample):
     history = History("sample_deliveries")
-    seen = sorted(history.sightings(), key=lambda each: each.path)
+    seen = sorted(history.entries(), key=lambda each: each.path)
     assert [Path(each.path).stem for each in seen] == [DAY, "ignored", DAY, "late"]
     north, ignored, *_ = history.fates("sample_sales", seen)
     assert (north.run_id, ignored) == (get("clean", Artifact, partition={"store": "north"}).producer.run_id, None)
-    assert [each.path for each in History("sample_busy").sightings()] == [f"{n}.parquet" for n in range(100)]
+    assert [each.path for each in History("sample_busy").entries()] == [f"{n}.parquet" for n in range(100)]
 
 
 @opens(*(f"store/watchers/v1/drop_*/{name}" for name in ("start.json", "announced.json", "returns/*")))

@@ -25,7 +25,8 @@ def given_to(dag_id: str, asset: str) -> list[tuple[dict[str, Any], str | None]]
     # The queue first: what leaves it meanwhile has a run by the time that those are read.
     queries = queued, consumed.order_by(DagRun.id.desc())
     with database() as session:
-        return [(extra, run_id) for query in queries for extra, run_id in session.execute(query)]
+        rows: list[Any] = [tuple(row) for query in queries for row in session.execute(query)]
+    return rows
 
 
 def emit_event(asset: str, extra: dict[str, Any], partition_key: str | None = None) -> None:

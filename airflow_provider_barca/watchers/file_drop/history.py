@@ -45,7 +45,7 @@ class FileHistoryEntry:
 
     @property
     def event(self) -> dict[str, Any]:
-        """An item of a run's `barca_events`. Such a run claims the version if it is free, and goes on if it is not."""
+        """Build an item of a run's `barca_events`. Such a run claims the version if it is free, or just goes on."""
         return {"asset": self.asset, "extra": self.entry.event}
 
 
@@ -66,11 +66,11 @@ class History:
         self._ledger = Ledger(open_store().objects, self.asset)
 
     def exists(self) -> bool:
-        """Whether the drop's watcher has ever run."""
+        """Tell whether the drop's watcher has ever run."""
         return self._ledger.objects.stat(self._ledger.key("start")) is not None
 
-    def sightings(self) -> list[FileHistoryEntry]:
-        """All that the watcher wrote down, oldest first."""
+    def entries(self) -> list[FileHistoryEntry]:
+        """List all that the watcher wrote down, oldest first."""
         by_number: dict[int, FileHistoryEntry] = {}
         for entry in self._ledger.entries():
             if first_number(entry.id) == entry.number:
@@ -88,38 +88,38 @@ class History:
         return list(by_number.values())
 
     def current_versions(self) -> list[FileHistoryEntry]:
-        """The newest version of each file, those that `existing="ignore"` passed over too."""
-        return [sighting for sighting in self.sightings() if sighting.is_current]
+        """List the newest version of each file, even one that `existing="ignore"` passed over."""
+        return [seen for seen in self.entries() if seen.is_current]
 
     def dag_ids(self) -> list[str]:
-        """The Dags that are scheduled on the drop."""
+        """List the Dags that are scheduled on the drop."""
         return scheduled_on(self.asset)
 
     def missed_by(self, dag_id: str, versions: Sequence[FileHistoryEntry]) -> list[FileHistoryEntry]:
-        """Those of `versions` that the Dag has no run for, and that Airflow has not queued for it."""
+        """Keep the versions that the Dag has no run for, and that Airflow has not queued for it."""
         fates = self.fates(dag_id, versions)
         return [version for version, fate in zip(versions, fates, strict=True) if fate and fate.state == "missed"]
 
-    def fates(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> list[Fate | None]:
-        """None for what was passed over and never replayed."""
+    def fates(self, dag_id: str, entries: Sequence[FileHistoryEntry]) -> list[Fate | None]:
+        """Say what the Dag made of each entry, or give None for one that was passed over and never replayed."""
         # Airflow first: whatever leaves its queue while we read has a run or a claim by the time we look for one.
         given = {event_id(extra): run_id for extra, run_id in given_to(dag_id, self.asset)}
         states = run_states(dag_id)
-        owners = self._owners(dag_id, sightings)
+        owners = self._owners(dag_id, entries)
 
-        def fate(sighting: FileHistoryEntry) -> Fate | None:
-            ids = [sighting.entry.id, *sighting.repeats]
+        def fate(seen: FileHistoryEntry) -> Fate | None:
+            ids = [seen.entry.id, *seen.repeats]
             runs = [owners[each] for each in ids if each in owners]
             if run_id := runs[-1] if runs else given.get(ids[0]):
                 return Fate(states.get(run_id, "claimed"), run_id)
-            if sighting.entry.passed_over:
+            if seen.entry.passed_over:
                 return None
-            return Fate("queued" if ids[0] in given else "missed" if sighting.is_current else "superseded")
+            return Fate("queued" if ids[0] in given else "missed" if seen.is_current else "superseded")
 
-        return list(map(fate, sightings))
+        return list(map(fate, entries))
 
-    def _owners(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> dict[str, str]:
-        wanted = {its_id for each in sightings for its_id in (each.entry.id, *each.repeats)}
+    def _owners(self, dag_id: str, entries: Sequence[FileHistoryEntry]) -> dict[str, str]:
+        wanted = {its_id for each in entries for its_id in (each.entry.id, *each.repeats)}
         names = {name.rpartition("/")[2]: name for name in self._ledger.names(claims_folder(dag_id))}
         ids = list(wanted & names.keys())
         claims = self._ledger.load_many([names[each] for each in ids], Claim)

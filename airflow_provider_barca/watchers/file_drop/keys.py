@@ -13,7 +13,7 @@ class Keys:
         self._folder = open_object_store(pattern.root).locate("")
 
     def of(self, entry: LedgerEntry) -> str:
-        """The key that an entry's file has now. If only the pattern was edited, the file is where it was."""
+        """Give the key that an entry's file has now. If only the pattern was edited, the file is where it was."""
         file = (entry.payload or {}).get("file", {})
         if file.get("root") != self._pattern.root and entry.subject.startswith(self._folder):
             key = entry.subject.removeprefix(self._folder)

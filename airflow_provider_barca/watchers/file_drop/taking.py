@@ -62,7 +62,7 @@ class DroppedFile(Delivery):
         return self.version
 
     def check_unchanged(self) -> None:
-        """A copy never changes."""
+        """Do nothing, because a copy never changes."""
 
 
 class Taking:
@@ -75,7 +75,7 @@ class Taking:
         self._copies = Copies(self._catalog, self._pattern)
 
     def announced(self, events: Sequence[StartingEvent]) -> Taken:
-        """The versions that these events are for."""
+        """Give the versions that these events are for."""
         versions = [(event.partition, self._version_in(event)) for event in events]
         copies = [(partition, self._copy_of(version)) for partition, version in versions]
         taken = self._taken(copies, adds_dimensions=len(copies) > 1)
@@ -83,7 +83,7 @@ class Taking:
         return replace(taken, items=Batch(items), is_outdated=True)
 
     def of_whole_day(self) -> Taken:
-        """As a Dataset would: the last version of each file that agrees with the run's partition."""
+        """Give the last version of each file that agrees with the run's partition, as a Dataset would."""
         selector = Selector.of(within(self._pattern.dimensions, self._run.partition))
         found, read_at = self._run.pins.fixed(self._asset, selector.canonical, lambda: self._catalog.find(selector))
         if not (found and selector.dimensions):
@@ -96,7 +96,7 @@ class Taking:
         return replace(taken, sources=[], selection=selector.canonical, read_at=read_at)
 
     def newest(self) -> Taken:
-        """For a run that no file started. It claims nothing."""
+        """Give the newest delivery to a run that no file started, and claim nothing."""
         run = self._run
         pattern = self._pattern
         if run.is_test:  # It leaves no trace for real runs to find.

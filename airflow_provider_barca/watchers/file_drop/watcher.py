@@ -211,7 +211,7 @@ class DropWatcher(Watcher):
         return None
 
     def _read_again_later(self, info: ObjectInfo, fault: Exception | None) -> LedgerEntry | None:
-        """For a file that changed meanwhile too: if an S3 object changes back at once, no listing shows it."""
+        """Schedule another read of a file that failed or changed. No listing shows an S3 object that changed back."""
         delay = self._interval * _INTERVALS_BEFORE_REREADING
         asyncio.get_running_loop().call_later(delay, self._retry, info)
         reasons = [(info.key, f"could not be read: {fault}")] if fault else []

@@ -28,7 +28,7 @@ class Group:
 
     @property
     def digest(self) -> str:
-        """It covers unexpected partitions too: a run reads them all, and an edit of `expect` must change nothing."""
+        """Hash all partitions, even unexpected ones: a run reads them all, and an edit of `expect` changes nothing."""
         contents = (
             f"{each.dataset} {partition_id(each.partition)} {part.digest}{' merged' * bool(each.covers)}"
             for each in self.artifacts
@@ -38,7 +38,7 @@ class Group:
 
     @property
     def newest(self) -> str:
-        """When its last part came. Such text counts down in time, so the lesser is the newer."""
+        """Give the time at which the last part came, as a countdown, so that the lesser is the newer."""
         return countdown(max(artifact.came_at for artifact in self.artifacts))
 
     @property
@@ -46,7 +46,7 @@ class Group:
         return min(artifact.stored_at for artifact in self.artifacts)
 
     def missing(self, shapes: Mapping[str, Collection[str]], expect: Mapping[str, Sequence[Value]]) -> str | None:
-        """`shapes` has each Dataset's dimensions, or none for one that has no result yet."""
+        """Say what the group lacks. `shapes` has each Dataset's dimensions, or none for one with no result yet."""
         lacks = []
         unused = set(expect)
         for dataset, shape in shapes.items():
@@ -61,7 +61,7 @@ class Group:
         return "; ".join(lacks) or None
 
     def changed_and_back(self, since: str) -> bool:
-        """Whether other content has come and gone since then. A run may have read it meanwhile."""
+        """Tell whether other content has come and gone since then. A run may have read it meanwhile."""
         digests = {artifact.content_digest for artifact in self.artifacts}
         passed = (change.came_at for change in self.changes if change.came_at and change.digest not in digests)
         return any(self.newest < countdown(came_at) < since for came_at in passed)

@@ -102,8 +102,8 @@ class CompletionWatcher(Watcher):
             groups = [Group(waiting.partition) for waiting in self._waiting.values()]
             await self.record(await in_thread(self._look_at, groups))
         while True:
-            for turn in range(_INTERVALS_BETWEEN_LONG_LOOKS):
-                progress = await self._catch_up(progress, is_long=not turn)
+            for look in range(_INTERVALS_BETWEEN_LONG_LOOKS):
+                progress = await self._catch_up(progress, is_long=not look)
                 await asyncio.sleep(_LOCAL_INTERVAL if self.ledger.objects.is_local else _REMOTE_INTERVAL)
 
     async def _catch_up(self, last: _Progress, *, is_long: bool) -> _Progress:
@@ -207,7 +207,7 @@ async def _keep_copies(watcher: DropWatcher) -> None:
 
 
 def _by_partition(catalog: Catalog, selector: Selector) -> list[Artifact]:
-    """A merged result of format 1 counts for each partition that it covers."""
+    """List a result for each partition. A merged result of format 1 counts for each one that it covers."""
     return [replace(result, partition=partition) for partition, result in catalog.find(selector)]
 
 

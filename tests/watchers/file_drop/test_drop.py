@@ -88,7 +88,7 @@ def test_a_file_that_was_changed_touched_or_removed_is_read_as_it_came(local, st
     assert [outcome.states["read"] for outcome in outcomes] == ["success"] * 3
     assert seen == [[{"a": 1}]] * 3
     history = History(folder.name)
-    assert [fate.state for fate in history.fates(dag.dag_id, history.sightings())] == ["success"] * 3
+    assert [fate.state for fate in history.fates(dag.dag_id, history.entries())] == ["success"] * 3
 
 
 def test_a_change_during_the_step_does_not_reach_its_result(local, start, inbox):
@@ -250,9 +250,9 @@ def test_files_tells_what_became_of_each_version(local, start, folder, capsys):
         folder.put("done.csv", "a\n1\n")
         run_id = start(dag, watched.next()).run_id
         for name, text in [("done.csv", "a\n1\n"), ("edited.csv", "a\n1\n"), ("edited.csv", "a\n2\n"), ("x.pq", "")]:
-            before = len(History(folder.name).sightings())
+            before = len(History(folder.name).entries())
             folder.put(name, text)
-            until(lambda before=before: len(History(folder.name).sightings()) > before)
+            until(lambda before=before: len(History(folder.name).entries()) > before)
     capsys.readouterr()
     files.run(Namespace(name=folder.name, path=None, json=True))
     told = json.loads(capsys.readouterr().out)["files"]

@@ -61,7 +61,7 @@ def test_new_files_and_changed_bytes_are_announced_and_the_same_bytes_are_not(in
             inbox.put(key, text)
             if is_news:
                 assert key_of(events.next()) == key
-    assert len([each for each in History(inbox.name).sightings() if each.entry.payload]) == 6
+    assert len([each for each in History(inbox.name).entries() if each.entry.payload]) == 6
 
 
 def test_a_restart_repeats_what_airflow_lacks_catches_up_and_rereads_nothing(inbox, hashed):
@@ -168,7 +168,7 @@ def test_a_burst_is_announced_oldest_first_and_no_faster_than_airflow_confirms(f
         os.utime(Path(folder.url, f"{number}.csv"), (number, number))
     with watching(folder.drop(), confirms=False) as events:
         events.take(200)
-        until(lambda: len(History(folder.name).sightings()) == 230)
+        until(lambda: len(History(folder.name).entries()) == 230)
         assert events.queue.empty()
     with watching(folder.drop()) as events:
         assert list(map(key_of, events.take(230))) == [f"{number}.csv" for number in range(230)]
