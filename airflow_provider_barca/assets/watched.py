@@ -7,8 +7,7 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Asset, AssetWatcher
-from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
+from airflow.sdk import Asset, AssetTriggeredTimetable, AssetWatcher
 
 from airflow_provider_barca.datasets.schedule import scheduled_assets
 from airflow_provider_barca.errors import BarcaError
@@ -36,7 +35,7 @@ class WatchedAsset(Asset):
 
 def keep_events_through_pauses(dag: DAG) -> None:
     """
-    Airflow queues no event for a paused Dag. With `catchup`, it gives the Dag those it missed when the next one comes.
+    Turn on `catchup`, with which Airflow gives a Dag the events it missed while paused, when the next one comes.
 
     A Dag that has a timetable or other Assets too is left alone, because `catchup` would reach into their past as well.
     `catch_up.py` queues what any Dag has missed without waiting for a next event.
