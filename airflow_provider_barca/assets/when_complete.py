@@ -18,9 +18,9 @@ from airflow_provider_barca.datasets.inputs import Input
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.listing.timing import seconds
-from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, shown, value_text
+from airflow_provider_barca.store.partitions import Value, check_dimensions, make_value, value_text
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
-from airflow_provider_barca.utils.option_types import names_in
+from airflow_provider_barca.utils.option_types import names_in, shown
 
 MAX_EXPECTED = 100_000
 _TOO_MANY = f"expect= comes to over {MAX_EXPECTED:,} partitions for one run. Add a dimension to per=."

@@ -14,8 +14,8 @@ from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.patterns import Pattern, normal_root
 from airflow_provider_barca.listing.waits import Wait, some
 from airflow_provider_barca.listing.watch import check_marker
-from airflow_provider_barca.sinks.keys import NULL
 from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.store.hive_folders import NULL
 from airflow_provider_barca.store.partitions import value_text
 
 _ESCAPED_BY_SPARK = re.compile(r"[\x00-\x1f\x7f\"#%'*/:=?\\{\[\]^]")

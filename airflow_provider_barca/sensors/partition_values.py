@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.partitions import shown
+from airflow_provider_barca.utils.option_types import shown
 
 MAX_PARTITIONS = 10_000
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.sinks.declaration import HIVE_FORMATS, Sink
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.keys import level
 from airflow_provider_barca.sinks.records import HiveLayout, SinkRecords, Writer
 from airflow_provider_barca.sinks.scope import ScopeWrite, refuse_strangers
 from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.hive_folders import level
 from airflow_provider_barca.store.partitions import value_text
 
 if TYPE_CHECKING:

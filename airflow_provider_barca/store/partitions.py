@@ -6,7 +6,6 @@ import datetime as dt
 import enum
 import numbers
 import re
-import reprlib
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -17,6 +16,7 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.utils.option_types import shown
 
 T = TypeVar("T")
 
@@ -73,14 +73,6 @@ def make_value(name: str, value: Any) -> Value:
         f"The dimension {name!r} cannot have the value {shown(value)}. Give it a date, a boolean, a 64-bit integer, "
         f"or text of up to {MAX_VALUE_LENGTH} characters."
     )
-
-
-def shown(value: Any) -> str:
-    """For a message, however long or deep the value is."""
-    try:
-        return repr(value) if isinstance(value, str) and len(value) <= 100 else reprlib.repr(value)
-    except ValueError:  # Python refuses to print an integer of thousands of digits.
-        return f"(a huge {type(value).__name__})"
 
 
 def value_text(value: Value) -> str:

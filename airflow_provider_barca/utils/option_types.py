@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.partitions import shown
 
 A_PARTITION = "a dict such as {'ds': '2024-01-31'}"
 
@@ -25,3 +25,11 @@ def names_in(option: str, value: Any) -> tuple[str, ...]:
     if not (is_listed and all(isinstance(name, str) for name in names)):
         raise BarcaError(f"{option}= takes a name, or a list or tuple of names, not {shown(value)}.")
     return tuple(names)
+
+
+def shown(value: Any) -> str:
+    """For a message, however long or deep the value is."""
+    try:
+        return repr(value) if isinstance(value, str) and len(value) <= 100 else reprlib.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return f"(a huge {type(value).__name__})"

@@ -21,9 +21,10 @@ from airflow_provider_barca import BarcaError
 from airflow_provider_barca.formats import TableType, read_foreign
 from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.partitions import PartitionWait
-from airflow_provider_barca.sinks import keys, splitting
+from airflow_provider_barca.sinks import splitting
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.sinks.records import Written
+from airflow_provider_barca.store import hive_folders
 from tests.formats.catalogue import CASES
 from tests.formats.compare import columns
 from tests.sinks.conftest import Exports
@@ -140,13 +141,17 @@ def test_later_strangers_other_steps_and_other_layouts_are_refused(folder):
 @pytest.mark.parametrize(
     ("value", "options", "message"),
     [
-        (pl.DataFrame({"k": range(keys.MAX_PARTITIONS + 1), "n": 0}), {"by": "k"}, "more than 10,000 partitions"),
+        (
+            pl.DataFrame({"k": range(hive_folders.MAX_PARTITIONS + 1), "n": 0}),
+            {"by": "k"},
+            "more than 10,000 partitions",
+        ),
         (table(a=[1]), {"by": ["kind"]}, "one column named 'kind'"),
         (table(a=[1]), {"by": "kn"}, "Every column"),
         (table(a=[1], b=[2]), {"on": {"k": "a"}}, "holds other values"),
         (table(a=[1]), {"on": {"n": "one"}}, "holds other values"),
         (table(**{"é" * 50: [1]}), {"by": "k"}, "over 255 bytes"),
-        (table(**{keys.NULL: [1]}), {"by": "k"}, "read back as null"),
+        (table(**{hive_folders.NULL: [1]}), {"by": "k"}, "read back as null"),
         (pl.DataFrame({"_k": [1], "n": 0}), {"by": ["_k"]}, "Readers pass over"),
         (pl.DataFrame({"k": [[1]], "n": 0}), {"by": "k"}, "cannot name a folder"),
         ({"k": 1}, {}, "not a table"),
@@ -167,7 +172,7 @@ def test_rows_reach_their_partitions_in_their_own_order(folder, seed, monkeypatc
     rng, expected = random.Random(seed), defaultdict(list)
     rows = [(rng.choice(["007", "7", None]), rng.choice([True, False]), n, [str(n)] * (n % 3)) for n in range(300)]
     for code, flag, n, _ in rows:
-        expected[f"code={code or keys.NULL}/flag={str(flag).lower()}"].append(n)
+        expected[f"code={code or hive_folders.NULL}/flag={str(flag).lower()}"].append(n)
     frame = pl.DataFrame(rows, ["code", "flag", "n", "tags"], orient="row").cast({"code": pl.Categorical})
     folder.write(frame, by=["code", "flag"], rows_per_file=rng.choice([None, 10, 50]))
     assert contents(folder) == expected

@@ -78,7 +78,7 @@ class S3Source:
         return self._bucket.polars_options(self._key)
 
     def duckdb_path(self, connection: duckdb.DuckDBPyConnection) -> str:
-        from airflow_provider_barca.storage.s3.duckdb_files import expose
+        from airflow_provider_barca.storage.duckdb_files import expose
 
         # A twin, so that DuckDB does not keep alive what `read` fetches.
         return expose(S3Source(self._bucket, self._key, self._size), connection)
