@@ -17,8 +17,9 @@ from airflow_provider_barca.datasets.inputs import Input, Taken
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.ingest import check_read_options
 from airflow_provider_barca.listing.patterns import Pattern
-from airflow_provider_barca.listing.timing import DEFAULT_SETTLE, interval_for, seconds
+from airflow_provider_barca.listing.timing import DEFAULT_SETTLE, seconds
 from airflow_provider_barca.listing.watch import check_marker
+from airflow_provider_barca.storage.schemes import scheme_of
 from airflow_provider_barca.triggers.watchers import BarcaDropTrigger
 from airflow_provider_barca.utils.option_types import check_type
 from airflow_provider_barca.watchers.claims import newest_of_each_subject
@@ -59,12 +60,13 @@ class FileDrop(WatchedAsset, Input):
             raise BarcaError(f"{path} is a folder, and a FileDrop watches files. For all that are in it, add /*.")
         check_marker(marker)
         check_read_options(read_options)
-        default_settle = 0 if path.startswith("s3://") else DEFAULT_SETTLE
+        scheme = scheme_of(path)
+        default_settle = DEFAULT_SETTLE if scheme.lists_unfinished_files else 0
         super().__init__(
             DROP_PREFIX + checked_name(name),
             BarcaDropTrigger,
             path=path,
-            poke_interval=seconds("poke_interval", interval_for(path) if poke_interval is None else poke_interval),
+            poke_interval=seconds("poke_interval", scheme.poke_interval if poke_interval is None else poke_interval),
             settle=seconds("settle", default_settle if settle is None else settle, may_be_zero=True),
             marker=marker,
             existing=existing,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,6 +26,7 @@ from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import Selector, partition_id, partition_order
 from airflow_provider_barca.store.preview import printable
 from airflow_provider_barca.triggers.watchers import BarcaCompletionTrigger
+from airflow_provider_barca.utils.threads import map_in_threads
 from airflow_provider_barca.watchers.file_drop.history import FileHistoryEntry, History
 from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry, event_id
 
@@ -151,11 +151,12 @@ def _partition(entry: LedgerEntry) -> dict[str, Any]:
 
 
 def _still_there(versions: list[FileHistoryEntry]) -> Iterator[FileHistoryEntry]:
-    files = (version.entry.event["file"] for version in versions)
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        found = list(
-            pool.map(lambda file: file.get("copy") or open_object_store(file["root"]).stat(file["key"]), files)
-        )
+    files = [version.entry.event["file"] for version in versions]
+    found = map_in_threads(
+        lambda file: file.get("copy") or open_object_store(file["root"]).stat(file["key"]),
+        files,
+        at_once=_REQUESTS_AT_ONCE,
+    )
     for version, info in zip(versions, found, strict=True):
         if info:
             yield version

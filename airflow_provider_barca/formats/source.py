@@ -14,7 +14,7 @@ class Source(Protocol):
     """One file, local or remote."""
 
     location: str
-    """An absolute path, or an `s3://bucket/key` URL. It holds no credentials."""
+    """An absolute path, or a URL such as `s3://bucket/key`. It holds no credentials."""
 
     is_local: bool
 
@@ -24,8 +24,8 @@ class Source(Protocol):
     def open(self) -> BinaryIO:
         """A seekable stream that fetches only the ranges that are read."""
 
-    def polars_options(self) -> dict[str, Any]:
-        """The keyword arguments with which `polars.scan_*` reaches `location`."""
+    def polars_options(self) -> dict[str, Any] | None:
+        """The keyword arguments with which `polars.scan_*` reaches `location`. None if it cannot."""
 
     def duckdb_path(self, connection: duckdb.DuckDBPyConnection) -> str:
         """The path under which `connection` reaches the file. Glob characters in it are not escaped."""

@@ -87,7 +87,7 @@ def constants(parts: Sequence[Part], names: Sequence[str]) -> dict[str, list[Any
 def scan_key(part: Part) -> object:
     """Equal for parts that one scan can read, given that their files have the same schema."""
     dimensions = [(name, type(value)) for name, value in part.dimensions.items()]
-    return part.content.format, part.source.is_local or part.source.location.split("/")[2:3], dimensions
+    return part.content.format, part.source.is_local or part.source.location.split("/")[:3], dimensions
 
 
 def _can_scan_directly(parts: Sequence[Part], reader: TableType) -> bool:

@@ -17,9 +17,9 @@ from airflow_provider_barca.datasets.pins import PINS_FOLDER
 from airflow_provider_barca.gc import inventory, notes, results
 from airflow_provider_barca.gc.activity import Activity, read_activity
 from airflow_provider_barca.gc.inventory import Record, Shelf, mentions, read_all
-from airflow_provider_barca.gc.leftovers import Leftover, find_leftovers
+from airflow_provider_barca.gc.leftovers import find_leftovers
 from airflow_provider_barca.gc.ownership import attempt_states, check_ownership
-from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
+from airflow_provider_barca.storage.object_store import Leftover, ObjectInfo, ObjectStore
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, KEY_PATTERN
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.records import check_version

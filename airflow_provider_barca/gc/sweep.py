@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from airflow_provider_barca.gc import inventory
 from airflow_provider_barca.gc.activity import read_activity
-from airflow_provider_barca.gc.leftovers import remove_leftover
 from airflow_provider_barca.gc.notes import forget_export
 from airflow_provider_barca.gc.plan import HITS_FOLDER, Plan, Progress, held_by_tasks, may_be_hitting
 from airflow_provider_barca.sinks.records import lock_folder
@@ -51,7 +50,7 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     for info in sink_records if objects.is_local else ():
         _remove_if_empty(objects, lock_folder(info.key).rstrip("/"))
     for leftover in plan.leftovers:
-        remove_leftover(objects, leftover)
+        objects.remove_leftover(leftover)
     objects.delete(note.key for note in notes if not may_be_hitting(note, activity))
     return replace(plan, files=files, pickle_records=pickle_records, sink_records=sink_records)
 

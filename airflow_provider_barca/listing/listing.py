@@ -73,7 +73,7 @@ class Listing:
         for name in self._folders.keys() - self._round.visited:
             if not name.startswith(tuple(self.faults)):
                 self._round.dropped |= self._folders.pop(name).keys
-        # As patterns come and go, one S3 key may pass from the listing of one prefix to that of another.
+        # As patterns come and go, one remote key may pass from the listing of one prefix to that of another.
         self._forget(key for key in self._round.dropped if key in self.files and self.files[key].until < started)
         if self._round.rereads:
             self._reread_at = time.monotonic() + (time.thread_time() - cpu_before) / _CPU_SHARE
@@ -100,7 +100,7 @@ class Listing:
 
     def _walk(self, name: str, routes: set[Route], ancestors: tuple[object, ...]) -> None:
         deeper = [route for route in routes if len(route) > 1]
-        # On S3, one listing of everything under a prefix costs less than a request for each folder.
+        # In a remote store, one listing of everything under a prefix costs less than a request for each folder.
         whole = not self.objects.is_local and any(route[0].names is None for route in deeper)
         identity, stamp = self._identify(name)
         if identity in ancestors:  # A link that leads back up.

@@ -14,7 +14,7 @@ from airflow_provider_barca.listing.listing import Listing
 from airflow_provider_barca.listing.patterns import Pattern, normal_root
 from airflow_provider_barca.listing.waits import Wait, some
 from airflow_provider_barca.listing.watch import check_marker
-from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.storage.schemes import scheme_of
 from airflow_provider_barca.store.hive_folders import NULL
 from airflow_provider_barca.store.partitions import value_text
 
@@ -37,9 +37,9 @@ class PartitionWait(Wait):
         self._partition_marker = marker
         any_wanted = Level(names=frozenset(name for folder in self._values for name in _spellings(folder)))
         route = (*[any_wanted] * self._depth, ANY_FOLDERS, parse_level("*"))
-        # An S3 object is complete once listed, but without a marker only time tells that no more are coming.
+        # A cloud's object is complete once listed, but without a marker only time tells that no more are coming.
         super().__init__(
-            Pattern(root, (route,)), settle=0 if marker and not open_object_store(root).is_local else settle
+            Pattern(root, (route,)), settle=0 if marker and not scheme_of(root).lists_unfinished_files else settle
         )
         self._markers: set[str] = set()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from bisect import bisect_left
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.listing.levels import ANY_FOLDERS, Level, parse_level
-from airflow_provider_barca.storage.local import LocalObjectStore
 from airflow_provider_barca.storage.schemes import open_object_store
 
 MAX_LENGTH = 4096
@@ -25,7 +25,7 @@ Route = tuple[Level, ...]
 @dataclass(frozen=True, slots=True)
 class Pattern:
     root: str
-    """An absolute folder or `s3://conn_id@bucket/prefix`. Keys are relative to it."""
+    """An absolute folder or a URL, with its connection. Keys are relative to it."""
 
     routes: tuple[Route, ...]
     marker: str | None = None
@@ -102,7 +102,7 @@ class Pattern:
 def normal_root(root: str) -> str:
     """One spelling for each folder, so that waits on it find each other."""
     objects = open_object_store(root)
-    return sys.intern(objects.root if isinstance(objects, LocalObjectStore) else root.removesuffix("/"))
+    return sys.intern(os.path.normpath(objects.locate("")) if objects.is_local else root.removesuffix("/"))
 
 
 def ways(route: Route) -> list[Route]:
@@ -128,7 +128,7 @@ def _after_folder(route: Route) -> list[Route]:
 
 
 def _split_bucket(path: str) -> tuple[str, str]:
-    url = re.fullmatch(r"(\w+://[^/]*)/?(.*)", path, re.DOTALL)
+    url = re.fullmatch(r"([\w+.-]+://[^/]*)/?(.*)", path, re.DOTALL)
     return (url[1] + "/", url[2]) if url else ("", path)
 
 

@@ -10,11 +10,6 @@ from airflow_provider_barca.errors import BarcaError
 DEFAULT_SETTLE = 2.0
 
 
-def interval_for(location: str) -> float:
-    """Looking at a folder is nearly free, and S3 charges for each request."""
-    return 5 if location.startswith("s3://") else 1
-
-
 def seconds(option: str, value: dt.timedelta | float, *, may_be_zero: bool = False) -> float:
     number = value.total_seconds() if isinstance(value, dt.timedelta) else value
     is_number = isinstance(number, int | float) and not isinstance(number, bool)

@@ -14,7 +14,7 @@ from airflow_provider_barca.listing.listing import Listing, Sighting
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.listing.watch import Watch
 from airflow_provider_barca.storage.object_store import ObjectInfo
-from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.storage.schemes import scheme_of
 
 
 class Verdict(NamedTuple):
@@ -78,7 +78,7 @@ class Wait(Watch, ABC):
 class FileWait(Wait):
     def __init__(self, path: str, min_files: int, marker: str | None, settle: float) -> None:
         pattern = Pattern.parse(path)
-        super().__init__(pattern, settle=settle if open_object_store(pattern.root).is_local else 0, marker=marker)
+        super().__init__(pattern, settle=settle if scheme_of(path).lists_unfinished_files else 0, marker=marker)
         self.min_files = min_files
 
     def absent(self, listing: Listing) -> str | None:

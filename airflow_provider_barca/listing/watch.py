@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +13,7 @@ from airflow_provider_barca.listing.completeness import Incomplete, is_parquet, 
 from airflow_provider_barca.listing.listing import Listing, Sighting
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.storage.object_store import ObjectInfo
+from airflow_provider_barca.utils.threads import map_in_threads
 
 _REQUESTS_AT_ONCE = 16
 
@@ -65,9 +65,7 @@ class Watch:
         remote_footers = set() if listing.objects.is_local else set(filter(is_parquet, keys))
         for key in keys - remote_footers:
             self._judge(listing, key)
-        if remote_footers:
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                list(pool.map(partial(self._judge, listing), remote_footers))
+        map_in_threads(partial(self._judge, listing), remote_footers, at_once=_REQUESTS_AT_ONCE)
 
     def _judge(self, listing: Listing, key: str) -> None:
         self.complete.pop(key, None)

@@ -12,10 +12,10 @@ from airflow.sdk import Asset, timezone
 
 from airflow_provider_barca import settings
 from airflow_provider_barca.errors import BarcaError, StoreUnavailableError
-from airflow_provider_barca.listing.timing import interval_for
 from airflow_provider_barca.listing.waits import some
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
+from airflow_provider_barca.storage.schemes import scheme_of
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.identity import store_id
 from airflow_provider_barca.store.partitions import partition_id
@@ -85,7 +85,7 @@ class BarcaDatasetSensor(BarcaSensor):
         return BarcaDatasetTrigger(**timing, **self._awaited(), known=self._wait.known, store_id=ours)
 
     def default_interval(self) -> float:
-        return interval_for(settings.store_url())
+        return scheme_of(settings.store_url()).poke_interval
 
     @cached_property
     def _wait(self) -> DatasetWait:

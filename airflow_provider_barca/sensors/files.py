@@ -16,12 +16,13 @@ from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.ingest import check_read_options
 from airflow_provider_barca.listing.levels import escape
 from airflow_provider_barca.listing.listing import Listing
-from airflow_provider_barca.listing.timing import DEFAULT_SETTLE, interval_for, seconds
+from airflow_provider_barca.listing.timing import DEFAULT_SETTLE, seconds
 from airflow_provider_barca.listing.waits import Wait, some
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.sensors.partition_values import describe_partition, partition_values
 from airflow_provider_barca.sinks.read_back import with_key_types
 from airflow_provider_barca.sinks.records import SinkRecords
+from airflow_provider_barca.storage.schemes import scheme_of
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.triggers.files import BarcaFileTrigger, BarcaPartitionTrigger, ListingTrigger
@@ -71,7 +72,7 @@ class _ListingSensor(BarcaSensor):
         return self.trigger_class(**timing, **self.awaited())
 
     def default_interval(self) -> float:
-        return interval_for(str(self.path))
+        return scheme_of(str(self.path)).poke_interval
 
     def describe_instead(self) -> str:
         objects = self._listing.objects

@@ -1,17 +1,16 @@
-"""The user's folder or S3 prefix. Each file appears whole, and nothing else is left in it."""
+"""The user's folder or remote prefix. Each file appears whole, and nothing else is left in it."""
 
 from __future__ import annotations
 
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
 from pathlib import Path, PurePosixPath
 
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.names import short_hash
+from airflow_provider_barca.utils.threads import map_in_threads
 
 _AT_ONCE = 8
 _UNFINISHED = ".barca-{}.tmp"
@@ -19,7 +18,7 @@ _UNFINISHED = ".barca-{}.tmp"
 
 class Destination:
     """
-    A request to S3 may land long after its writer has lost its lock. So each change there is conditional on `seen`,
+    A remote request may land long after its writer has lost its lock. So each change is conditional on `seen`,
     the versions of the files that the writer found when it took the lock.
 
     :ivar guard: called before each change, and raises if the writer has lost its lock.
@@ -44,9 +43,7 @@ class Destination:
 
     def put(self, files: Mapping[str, Path], seen: Mapping[str, str]) -> None:
         """Copy local files to their keys."""
-        context = copy_context()  # Airflow looks up connections through context variables.
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(lambda key: context.copy().run(self._put, key, files[key], seen.get(key)), files))
+        map_in_threads(lambda key: self._put(key, files[key], seen.get(key)), files, at_once=_AT_ONCE)
 
     def remove(self, keys: Collection[str], seen: Mapping[str, str]) -> None:
         self.guard()

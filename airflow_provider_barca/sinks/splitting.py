@@ -23,7 +23,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
 from airflow_provider_barca.formats.parallel import in_parallel
-from airflow_provider_barca.store import hive_folders
+from airflow_provider_barca.store.hive_folders import MAX_PARTITIONS, level
 
 WINDOW_BYTES = 32 << 20
 
@@ -103,7 +103,7 @@ def _by_folder(window: pa.Table, columns: Sequence[str], kept: list[int]) -> lis
     texts = zip(*(column.cast(pa.string()).to_pylist() for column in firsts.columns), strict=True)
     rows = pc.take(window.select(kept), _as_arrow(order), boundscheck=False)
     return [
-        ("".join(map(hive_folders.level, columns, values)), batch.serialize())
+        ("".join(map(level, columns, values)), batch.serialize())
         for values, start, size in zip(texts, starts.tolist(), sizes.tolist(), strict=True)
         for batch in rows.slice(start, size).to_batches()
     ]
@@ -115,8 +115,8 @@ def _as_arrow(positions: np.ndarray) -> pa.Array:
 
 
 def _check_count(partitions: int, columns: Sequence[str]) -> None:
-    if partitions > hive_folders.MAX_PARTITIONS:
+    if partitions > MAX_PARTITIONS:
         raise BarcaError(
-            f"partition_by={list(columns)} would make more than {hive_folders.MAX_PARTITIONS:,} partitions, which is the most "
+            f"partition_by={list(columns)} would make more than {MAX_PARTITIONS:,} partitions, which is the most "
             "that one write may. Nothing was written. Partition by something coarser, such as a day or a month."
         )

@@ -1,4 +1,4 @@
-"""A file system through which DuckDB reads S3 objects with barca's client, needing no extension and no secret."""
+"""A file system through which DuckDB reads remote objects with barca's client, needing no extension and no secret."""
 
 from __future__ import annotations
 
@@ -9,23 +9,23 @@ from urllib.parse import quote
 
 from fsspec import AbstractFileSystem
 
-from airflow_provider_barca.storage.s3.source import RangedFile, S3Source
+from airflow_provider_barca.storage.ranged_file import RangedFile, RangedSource
 
 if TYPE_CHECKING:
     import duckdb
 
-PROTOCOL = "barca-s3"
+PROTOCOL = "barca-remote"
 
-_sources: dict[str, S3Source] = {}
+_sources: dict[str, RangedSource] = {}
 _serials = itertools.count()
 
 
-def expose(source: S3Source, connection: duckdb.DuckDBPyConnection) -> str:
+def expose(source: RangedSource, connection: duckdb.DuckDBPyConnection) -> str:
     """A path to `source`. It is new each time, so DuckDB's cache cannot answer with an older object of that key."""
     if not connection.filesystem_is_registered(PROTOCOL):
         connection.register_filesystem(_ExposedFiles())
     # Quoted, so that DuckDB finds neither a glob nor a Hive partition in it.
-    path = f"{PROTOCOL}://{next(_serials)}/{quote(source.location.removeprefix('s3://'))}"
+    path = f"{PROTOCOL}://{next(_serials)}/{quote(source.location.partition('://')[2])}"
     _sources[path] = source
     return path
 

@@ -14,7 +14,7 @@ from stat import S_ISDIR
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.formats.source import LocalSource
 from airflow_provider_barca.storage.growing import GrowingFile
-from airflow_provider_barca.storage.object_store import ConflictError, ObjectInfo
+from airflow_provider_barca.storage.object_store import ConflictError, Leftover, ObjectInfo, ObjectStore, Scheme
 
 SCRATCH_FOLDER = ".scratch"
 _PLACING_TRIES = 8
@@ -22,6 +22,15 @@ _WRITEBACK_BYTES = 2 << 20
 _SYNC_FILE_RANGE_WRITE = 2
 _TRANSIENT_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 _FULL_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+
+class LocalScheme(Scheme):
+    form = "the path of a folder"
+    poke_interval = 1
+    lists_unfinished_files = True
+
+    def open(self, url: str, *, private: bool) -> ObjectStore:
+        return LocalObjectStore(os.path.expanduser(url), private=private)
 
 
 class LocalObjectStore:
@@ -134,6 +143,12 @@ class LocalObjectStore:
 
     def source(self, key: str, size: int | None = None) -> LocalSource:
         return LocalSource(self.locate(key))
+
+    def leftovers(self, folder: str, before: float) -> list[Leftover]:
+        return [Leftover(info.key, info.size) for info in self.scan(f"{SCRATCH_FOLDER}/") if info.modified < before]
+
+    def remove_leftover(self, leftover: Leftover) -> None:
+        self.delete([leftover.key])
 
     def _version(self, key: str) -> str | None:
         return info.version if (info := self.stat(key)) else None

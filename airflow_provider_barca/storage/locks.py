@@ -17,7 +17,7 @@ from airflow_provider_barca.storage.object_store import ObjectInfo, ObjectStore
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 30.0
-"""On S3, a writer that has shown no sign of life for this long is taken to be dead."""
+"""In a remote store, a writer that has shown no sign of life for this long is taken to be dead."""
 
 LOCK = "lock"
 

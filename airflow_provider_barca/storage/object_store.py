@@ -1,7 +1,8 @@
-"""The one interface through which barca reaches bytes: a local folder or an S3 prefix."""
+"""The one interface through which barca reaches bytes, and the schemes that open it for a URL."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -19,6 +20,14 @@ class ObjectInfo(NamedTuple):
     """Seconds since the epoch."""
     version: str
     """Opaque text that changes when the object is written again with other bytes."""
+
+
+class Leftover(NamedTuple):
+    """What a killed writer had begun. No listing shows it."""
+
+    key: str
+    size: int
+    upload_id: str = ""
 
 
 class ConflictError(BarcaError):
@@ -40,9 +49,10 @@ class ObjectStore(Protocol):
     """
 
     is_local: bool
+    """Whether `locate` gives paths that this host can open and lock. If not, each call is a slow request."""
 
     def locate(self, key: str) -> str:
-        """The absolute path or `s3://bucket/key` URL of `key`. It does no I/O."""
+        """The absolute path or URL of `key`, with no connection or secret in it. It does no I/O."""
 
     def get(self, key: str) -> bytes:
         """The bytes of a small object."""
@@ -63,8 +73,8 @@ class ObjectStore(Protocol):
         """
         Write bytes or a copy of a file, and give the new version. Memory is bounded.
 
-        Raises `ConflictError` unless the object is at `version`, or for None is absent. The caller holds a lock. S3
-        checks as the write lands, so the condition also stops a request that outlasts the lock.
+        Raises `ConflictError` unless the object is at `version`, or for None is absent. The caller holds a lock. A
+        remote store checks as the write lands, which also stops a request that outlasts the lock.
         """
 
     def scratch(self) -> AbstractContextManager[Path]:
@@ -96,3 +106,33 @@ class ObjectStore(Protocol):
 
     def source(self, key: str, size: int | None = None) -> Source:
         """A handle for readers. It does no I/O; a known `size` may save a request."""
+
+    def leftovers(self, folder: str, before: float) -> list[Leftover]:
+        """List the unfinished writes, at least of those under `folder`, that have stood still since `before`."""
+
+    def remove_leftover(self, leftover: Leftover) -> None:
+        """Free the space of an unfinished write."""
+
+
+class Scheme(ABC):
+    """One kind of location, which serves for the store, drops, sensors and sinks. The defaults suit a cloud."""
+
+    form: str
+    """How its URLs are written, for messages."""
+
+    poke_interval: float = 5
+    """The default number of seconds between two listings. Clouds charge for each."""
+
+    lists_unfinished_files: bool = False
+    """Whether other programs' files are listed while they are being written, and so must be seen to stand still."""
+
+    @abstractmethod
+    def open(self, url: str, *, private: bool) -> ObjectStore:
+        """
+        Open the objects under `url`. Dags call this as they are parsed, so it does no I/O and reads no connection.
+
+        `private` asks that new files be closed to other users, where no bucket's policy decides that.
+        """
+
+    def preload(self) -> None:  # noqa: B027
+        """Import what the scheme needs, once in a worker instead of once in each task."""

@@ -1,63 +1,55 @@
-"""From a location as users write it, a folder or `s3://conn_id@bucket/prefix`, to its `ObjectStore`."""
+"""From a location as users write it, a folder or a URL, to the scheme that opens it."""
 
 from __future__ import annotations
 
-import os
 import re
-from functools import cache, partial
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from functools import cache
+from pkgutil import resolve_name
 
 from airflow_provider_barca.errors import StoreRefusedError
-from airflow_provider_barca.storage.local import LocalObjectStore
+from airflow_provider_barca.storage.object_store import ObjectStore, Scheme
 
-if TYPE_CHECKING:
-    from airflow_provider_barca.storage.object_store import ObjectStore
-    from airflow_provider_barca.storage.s3.access import Access
-    from airflow_provider_barca.storage.s3.bucket import Bucket
+GROUP = "airflow_provider_barca.storage_schemes"
 
+# Written as entry points are, and loaded on first use: a cloud's scheme reads Airflow's connections.
+_BUILT_IN = {
+    "": "airflow_provider_barca.storage.local:LocalScheme",
+    "s3": "airflow_provider_barca.compat.s3_scheme:S3Scheme",
+}
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
-# Not `urlsplit`: in a prefix, `?`, `#` and `%` are ordinary characters.
-_S3_URL = re.compile(r"s3://(?:(?P<conn_id>[^:@/]*)@)?(?P<bucket>[\w.-]+)(?:/(?P<prefix>.*))?", re.DOTALL)
 
 
 def open_object_store(url: str, *, private: bool = True) -> ObjectStore:
-    """
-    The objects under a local folder or an S3 prefix. No I/O is done, and no connection read, until they are used.
+    """Open the objects under a folder or URL. See `Scheme.open`."""
+    return scheme_of(url).open(url, private=private)
 
-    `private` closes local files to all but the owner and group. On S3, the bucket's policy decides.
-    """
-    scheme = _SCHEME.match(url)
-    if not scheme:
-        return LocalObjectStore(os.path.expanduser(url), private=private)
-    # These messages leave the URL out, because it may hold a secret.
-    if scheme[1] != "s3":
-        raise StoreRefusedError(
-            f"barca cannot use a {scheme[0]} URL. Give the path of a folder, or s3://conn_id@bucket/prefix."
-        )
-    parts = _S3_URL.fullmatch(url)
-    if not parts:
-        raise StoreRefusedError(
-            "An S3 location must have the form s3://conn_id@bucket/prefix, or s3://bucket/prefix. "
-            "Keys, a host and a port do not go in it: put them in an Airflow connection, and name that."
-        )
-    if not (find_spec("obstore") and find_spec("airflow.providers.amazon")):
-        raise StoreRefusedError(
-            f"{url} needs barca's S3 support, which is not installed. Install airflow-provider-barca[s3]."
-        )
-    from airflow_provider_barca.storage.s3.objects import S3ObjectStore
 
-    return S3ObjectStore(_bucket(parts["conn_id"] or None, parts["bucket"]), parts["prefix"] or "")
+def scheme_of(url: str) -> Scheme:
+    return _load(found[1] if (found := _SCHEME.match(url)) else "")
 
 
 @cache
-def _bucket(conn_id: str | None, name: str) -> Bucket:
-    from airflow_provider_barca.storage.s3.bucket import Bucket
+def _load(name: str) -> Scheme:
+    if name in _BUILT_IN:
+        return resolve_name(_BUILT_IN[name])()
+    from importlib import metadata  # Finding entry points reads a file of every installed package.
 
-    return Bucket(name, partial(_read_access, conn_id))
-
-
-def _read_access(conn_id: str | None) -> Access:
-    from airflow_provider_barca.compat.aws import read_access
-
-    return read_access(conn_id)
+    # These messages leave the URL out, because it may hold a secret.
+    found = list(metadata.entry_points(group=GROUP, name=name))
+    if not found:
+        forms = ", or ".join(_load(known).form for known in _BUILT_IN)
+        raise StoreRefusedError(
+            f"barca cannot use a {name}:// URL. Give {forms}, or install a package that adds the scheme {name!r}."
+        )
+    try:
+        if len(found) > 1:
+            raise ValueError("two packages use that name")
+        if not isinstance(scheme := found[0].load()(), Scheme):
+            raise TypeError("it is not a subclass of Scheme")
+    except Exception as error:  # Importing a module may raise anything.
+        origin = " and ".join(f"{each.value} in the package {each.dist and each.dist.name}" for each in found)
+        raise StoreRefusedError(
+            f"The storage scheme {name!r} ({origin}) cannot be loaded: {type(error).__name__}: {error}. "
+            "Repair or uninstall that package."
+        ) from error
+    return scheme

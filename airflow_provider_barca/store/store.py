@@ -24,6 +24,7 @@ from airflow_provider_barca.store.lineage import Lineage
 from airflow_provider_barca.store.rank import now
 from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.writing import write_artifact
+from airflow_provider_barca.utils.threads import map_in_threads
 
 PICKLES_FOLDER = "pickles/"
 
@@ -156,11 +157,12 @@ class Store:
             return check_size(artifact) if by_size else check_digest(artifact, source)
 
         def check_all() -> None:
-            if self.objects.is_local or len(artifacts) == 1:
+            if self.objects.is_local:
                 list(map(check, artifacts, sources))
             else:
-                with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
-                    list(pool.map(check, artifacts, sources))
+                map_in_threads(
+                    lambda pair: check(*pair), list(zip(artifacts, sources, strict=True)), at_once=_REMOTE_THREADS
+                )
 
         for artifact in pickles:
             self._check_trusted(artifact)

@@ -12,13 +12,13 @@ import airflow_provider_barca.assets.file_drop
 import airflow_provider_barca.decorators.sensor
 
 # A worker imports plugins once, and then forks for each task. Otherwise these imports would be half of a small step.
-import airflow_provider_barca.execution.caching
+import airflow_provider_barca.execution.caching  # noqa: F401
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.storage.schemes import scheme_of
 from airflow_provider_barca.watchers import listener
 
-if conf.get("barca", "store", fallback="").startswith("s3://"):
-    with suppress(ImportError):  # Whatever opens the store says what to install.
-        import airflow_provider_barca.compat.aws
-        import airflow_provider_barca.storage.s3.objects  # noqa: F401
+with suppress(ImportError, BarcaError):  # Whatever opens the store says what to install.
+    scheme_of(conf.get("barca", "store", fallback="")).preload()
 
 
 class LazyApp:

@@ -109,7 +109,7 @@ def test_a_large_prefix_is_paged_for_a_wide_pattern_and_not_for_a_narrow_one(pro
     url, proxy = proxied_s3
     objects = open_object_store(url)
     keys = [f"{number:04}.csv" for number in range(1100)]
-    objects._bucket.each(lambda key: objects.put(key, b"x"), keys, at_once=4)
+    objects.put_many(dict.fromkeys(keys, b"x"))
     assert Listing(url).refresh([Pattern.parse(f"{url}/*.csv")]) == keys
     listing, narrow = Listing(url), [Pattern.parse(f"{url}/1099*")]
     assert listing.refresh(narrow) == ["1099.csv"]

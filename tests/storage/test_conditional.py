@@ -47,7 +47,7 @@ def test_a_write_needs_the_version_that_is_there(objects, file, data, s3_server,
     assert objects.put_if("a", file, second) == objects.stat("a").version
     assert objects.get("a") == file.read_bytes() == data
     if not objects.is_local:
-        assert objects.unfinished_uploads().stalled("", before=float("inf")) == []
+        assert objects.leftovers("", before=float("inf")) == []
 
 
 def test_a_delete_needs_it_too_unless_the_object_has_gone(objects):

@@ -165,7 +165,7 @@ def test_a_query_that_fails_late_leaves_nothing(store):
     with pytest.raises(ZeroDivisionError):
         store.save(register_io_source(batches, schema={"x": pl.Float64}), label())
     assert list(store.objects.keys("")) == []
-    assert store.objects.is_local or store.objects.unfinished_uploads().stalled("", math.inf) == []
+    assert store.objects.leftovers("", math.inf) == []
 
 
 def test_a_table_that_turns_out_to_need_a_pickle_leaves_one_object(store):

@@ -123,11 +123,11 @@ def scan(
     """One scan of files that share a schema. `constants` are columns to add, with a value for each file."""
     options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
     files: Any
-    if eager and not sources[0].is_local:
+    if (eager and not sources[0].is_local) or (access := sources[0].polars_options()) is None:
         files = [_as_bytes(source.read()) for source in sources]
     else:
         files = [source.location for source in sources]
-        options.update(sources[0].polars_options())
+        options.update(access)
     scanner: Any = pl.scan_ipc if format == "arrow" else pl.scan_parquet
     if not constants:
         return scanner(files, **options)

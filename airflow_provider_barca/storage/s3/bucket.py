@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from obstore.exceptions import BaseError
@@ -19,7 +17,6 @@ from airflow_provider_barca.storage.s3.faults import StaleCredentialsError, expl
 if TYPE_CHECKING:
     from obstore.store import S3Store
 
-T = TypeVar("T")
 R = TypeVar("R")
 
 ATTEMPTS = 3
@@ -72,14 +69,6 @@ class Bucket:
             elif not isinstance(fault, StoreUnavailableError):
                 break
         raise fault
-
-    def each(self, function: Callable[[T], R], items: Sequence[T], *, at_once: int) -> list[R]:
-        """`function` of each item, in order, with several requests in flight."""
-        if len(items) < 2:
-            return [function(item) for item in items]
-        context = copy_context()  # Airflow looks up connections through context variables.
-        with ThreadPoolExecutor(at_once, thread_name_prefix="barca-s3") as pool:
-            return list(pool.map(lambda item: context.copy().run(function, item), items))
 
     def polars_options(self, key: str) -> dict[str, Any]:
         access = self._connect().access

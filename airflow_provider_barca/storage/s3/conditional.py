@@ -17,6 +17,7 @@ from airflow_provider_barca.storage.object_store import ConflictError
 from airflow_provider_barca.storage.s3.access import ENCRYPTION_OPTIONS
 from airflow_provider_barca.storage.s3.bucket import Bucket
 from airflow_provider_barca.storage.s3.source import PARTS_AT_ONCE
+from airflow_provider_barca.utils.threads import map_in_threads
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -89,7 +90,7 @@ def _put_in_parts(
             return {**part, "ETag": request("upload_part", Body=stream.read(length), **part)["ETag"]}
 
     try:
-        parts = bucket.each(send, range(0, size, length), at_once=PARTS_AT_ONCE)
+        parts = map_in_threads(send, range(0, size, length), at_once=PARTS_AT_ONCE)
         condition = {"IfNoneMatch": "*"} if etag is None else {"IfMatch": f'"{etag}"'}
         return _bare(request("complete_multipart_upload", MultipartUpload={"Parts": parts}, **condition)["ETag"])
     except BaseException:

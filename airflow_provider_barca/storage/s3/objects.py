@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 import os
 import re
-import tempfile
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -16,10 +14,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError
 from airflow_provider_barca.storage.growing import GrowingFile
-from airflow_provider_barca.storage.object_store import ConflictError, ObjectInfo
+from airflow_provider_barca.storage.object_store import Leftover, ObjectInfo
+from airflow_provider_barca.storage.remote import SMALL_REQUESTS_AT_ONCE, RemoteObjectStore
 from airflow_provider_barca.storage.s3 import conditional
 from airflow_provider_barca.storage.s3.bucket import Bucket
 from airflow_provider_barca.storage.s3.source import PART_BYTES, PARTS_AT_ONCE, S3Source
+from airflow_provider_barca.utils.threads import map_in_threads
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -33,14 +33,11 @@ MAX_KEY_BYTES = 1024
 MAX_PARTS = 10_000
 PAGE_KEYS = 1000
 """The most keys that S3 lists, or deletes, in one request."""
-SMALL_REQUESTS_AT_ONCE = 16
 
 _UNUSABLE_IN_KEY = re.compile(r"(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\ud800-\udfff]")
 
 
-class S3ObjectStore:
-    is_local = False
-
+class S3ObjectStore(RemoteObjectStore):
     def __init__(self, bucket: Bucket, prefix: str = "") -> None:
         self._bucket = bucket
         self._prefix = prefix.rstrip("/") + "/" if prefix.rstrip("/") else ""
@@ -52,34 +49,13 @@ class S3ObjectStore:
         path = self._path(key)
         return self._bucket.call(path, lambda client: bytes(client.get(path).bytes()))
 
-    def get_many(self, keys: Sequence[str]) -> list[bytes]:
-        return self._bucket.each(self.get, keys, at_once=SMALL_REQUESTS_AT_ONCE)
-
     def put(self, key: str, data: bytes) -> None:
         path = self._path(key)
         self._bucket.call(path, lambda client: client.put(path, data, use_multipart=False))
 
-    def put_many(self, contents: Mapping[str, bytes]) -> None:
-        self._bucket.each(lambda key: self.put(key, contents[key]), list(contents), at_once=SMALL_REQUESTS_AT_ONCE)
-
-    def create(self, key: str, data: bytes) -> bool:
-        try:
-            self.put_if(key, data, None)
-        except ConflictError:
-            return False
-        return True
-
     def put_if(self, key: str, content: bytes | Path, version: str | None) -> str:
         size = content.stat().st_size if isinstance(content, Path) else len(content)
         return conditional.put(self._bucket, self._path(key), content, version, part_size(size))
-
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with ExitStack() as afterwards, tempfile.TemporaryDirectory(prefix="barca-") as folder:
-            yield (path := Path(folder, "upload"))
-            if path.is_file() and path.stat().st_size > PART_BYTES:
-                # Its name goes now. Its pages are freed when it is closed, which nothing need wait for.
-                afterwards.callback(threading.Thread(target=path.open("rb").close).start)
 
     def upload(self, path: Path, key: str) -> None:
         with GrowingFile(path, is_whole=True) as file:
@@ -117,7 +93,7 @@ class S3ObjectStore:
         for page in _pages(self._list(folder)):
             yield from (info for info in page if info.size)
             empty = [info for info in page if not info.size]
-            are_files = self._bucket.each(self._is_file, empty, at_once=SMALL_REQUESTS_AT_ONCE)
+            are_files = map_in_threads(self._is_file, empty, at_once=SMALL_REQUESTS_AT_ONCE)
             yield from (info for info, is_file in zip(empty, are_files, strict=True) if is_file)
 
     def folders(self, folder: str) -> list[str]:
@@ -136,7 +112,13 @@ class S3ObjectStore:
     def source(self, key: str, size: int | None = None) -> S3Source:
         return S3Source(self._bucket, self._path(key), size)
 
-    def unfinished_uploads(self) -> Uploads:
+    def leftovers(self, folder: str, before: float) -> list[Leftover]:
+        return [Leftover(*upload) for upload in self._uploads().stalled(folder, before)]
+
+    def remove_leftover(self, leftover: Leftover) -> None:
+        self._uploads().abort(leftover.key, leftover.upload_id)
+
+    def _uploads(self) -> Uploads:
         from airflow_provider_barca.storage.s3.uploads import Uploads
 
         return Uploads(self._bucket.access, self._bucket.name, self._prefix)

@@ -5,20 +5,19 @@ from __future__ import annotations
 import ctypes
 import io
 import mmap
-import os
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from obstore.exceptions import GenericError
 
 from airflow_provider_barca.errors import StoreUnavailableError
+from airflow_provider_barca.storage.remote import RemoteSource
 from airflow_provider_barca.storage.s3.bucket import Bucket
 from airflow_provider_barca.storage.s3.faults import status_of
+from airflow_provider_barca.utils.threads import map_in_threads
 
 if TYPE_CHECKING:
-    import duckdb
-    from _typeshed import WriteableBuffer
     from obstore import GetResult, ObjectMeta
     from obstore.store import S3Store
 
@@ -31,18 +30,13 @@ class _ChangedError(StoreUnavailableError):
     """The object has another size or version than was known."""
 
 
-class S3Source:
-    """All reads see one version of the object, or fail."""
-
-    is_local = False
-
+class S3Source(RemoteSource):
     def __init__(self, bucket: Bucket, key: str, size: int | None = None) -> None:
         self.location = bucket.locate(key)
         self._bucket = bucket
         self._key = key
         self._size = size
         self._etags: set[str | None] = set()
-        self._content: memoryview | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return S3Source, (self._bucket, self._key, self._size)
@@ -58,11 +52,6 @@ class S3Source:
         # One byte, not HEAD: the reply to that has no body to tell a missing key from a missing bucket.
         return self._bucket.call(self._key, lambda client: self._first_bytes(client, 1)[1])
 
-    def read(self) -> memoryview:
-        if self._content is None:
-            self._content = self._read_all().toreadonly()
-        return self._content
-
     def read_range(self, start: int, end: int) -> memoryview:
         end = min(end, self.size)
         if self._content is not None:
@@ -71,17 +60,8 @@ class S3Source:
             return memoryview(b"")
         return self._bucket.call(self._key, lambda client: memoryview(self._get(client, start, end).bytes()))
 
-    def open(self) -> BinaryIO:
-        return io.BufferedReader(RangedFile(self, read_ahead=True))
-
     def polars_options(self) -> dict[str, Any]:
         return self._bucket.polars_options(self._key)
-
-    def duckdb_path(self, connection: duckdb.DuckDBPyConnection) -> str:
-        from airflow_provider_barca.storage.duckdb_files import expose
-
-        # A twin, so that DuckDB does not keep alive what `read` fetches.
-        return expose(S3Source(self._bucket, self._key, self._size), connection)
 
     def _read_all(self) -> memoryview:
         if self._size and self._size > PART_BYTES:
@@ -103,7 +83,7 @@ class S3Source:
 
             _ask_for_huge_pages(content)
             content[: len(first)] = first
-            self._bucket.each(fill, range(len(first), size, part_bytes), at_once=PARTS_AT_ONCE)
+            map_in_threads(fill, range(len(first), size, part_bytes), at_once=PARTS_AT_ONCE)
         return memoryview(buffer.getvalue())
 
     def _first_bytes(self, client: S3Store, count: int) -> tuple[memoryview, ObjectMeta]:
@@ -144,48 +124,3 @@ def _ask_for_huge_pages(content: memoryview) -> None:
         start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
         length = ctypes.c_size_t(len(content))
         ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
-
-
-class RangedFile(io.RawIOBase):
-    """With `read_ahead`, a run of small reads fetches more at a time, the longer it goes on."""
-
-    def __init__(self, source: S3Source, *, read_ahead: bool) -> None:
-        self._source = source
-        self._read_ahead = read_ahead
-        self._position = 0
-        self._run_start = 0
-        self._ahead = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (self._source.size if whence == os.SEEK_END else self._position * (whence == os.SEEK_CUR))
-        if position < 0:
-            raise OSError(f"Cannot seek to before the start of {self._source.location}.")
-        if position != self._position:
-            self._position = self._run_start = position
-            self._ahead = memoryview(b"")
-        return position
-
-    def readinto(self, buffer: WriteableBuffer) -> int:
-        target = memoryview(buffer).cast("B")
-        data = self._take(len(target))
-        target[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return bytes(self._take(self._source.size))
-
-    def _take(self, count: int) -> memoryview:
-        start = self._position
-        if len(self._ahead) < count:
-            extra = min(start - self._run_start, PART_BYTES) if self._read_ahead and count <= SMALL_READ_BYTES else 0
-            self._ahead = self._source.read_range(start, start + count + extra)
-        data = self._ahead[:count]
-        self._ahead = self._ahead[count:]
-        self._position = start + len(data)
-        return data

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from airflow_provider_barca.storage.object_store import ObjectInfo
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.partitions import FILE, make_partition
+from airflow_provider_barca.utils.threads import map_in_threads
 from airflow_provider_barca.watchers.file_drop.arrivals import Arrivals, News
 from airflow_provider_barca.watchers.file_drop.copies import Copies, FileChangedError, FileVersion, read_still
 from airflow_provider_barca.watchers.file_drop.keys import Keys, printable
@@ -160,8 +160,7 @@ class DropWatcher(Watcher):
             except (BarcaError, OSError) as error:
                 return error
 
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(read, files))
+        return map_in_threads(read, files, at_once=_REQUESTS_AT_ONCE)
 
     def _read_one(self, info: ObjectInfo) -> _Reading:
         root = self._pattern.root
