@@ -52,7 +52,7 @@ def test_it_serves_as_store_drop_and_sink(shelf, local, start, tmp_path):  # noq
 
         @barca_task
         def total(lazy: pl.LazyFrame, relation: duckdb.DuckDBPyRelation):
-            return [lazy.collect()["n"].sum(), relation.sum("n").fetchone()[0]]
+            return [lazy.collect()["n"].sum(), relation.sum("n").fetchall()[0][0]]
 
         rows = orders(drop)
         total(rows, rows)
@@ -71,7 +71,7 @@ def test_it_serves_as_store_drop_and_sink(shelf, local, start, tmp_path):  # noq
 def test_a_drop_takes_its_timing_from_the_scheme(shelf):
     timings = {}
     for root in (shelf, "s3://bucket", "/data"):
-        _, arguments = FileDrop(f"{root}/*.csv", name="timed").watchers[0].trigger.serialize()
+        arguments = FileDrop(f"{root}/*.csv", name="timed").definition
         timings[root] = arguments["poke_interval"], arguments["settle"]
     assert timings == {shelf: (0.05, 0), "s3://bucket": (5, 0), "/data": (1, 2)}
 
