@@ -87,7 +87,7 @@ class Driver(ABC):
 
     @abstractmethod
     def unpause(self, dag):
-        """And give the Dag what it missed."""
+        """It then gets what it missed."""
 
     @abstractmethod
     def replay(self, dag, partition): ...

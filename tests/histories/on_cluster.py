@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ _DAGS = sorted(set(DAG_OF.values()))
 _QUIET_SECONDS = 5
 _PATIENT_SECONDS = 30
 _LONGEST_WAIT = 600
+_deploying = threading.Lock()
 
 
 class OnCluster(Driver):
@@ -29,7 +31,8 @@ class OnCluster(Driver):
         file = self.folder / f"{self.name}.py"
         call = f"dags = build({self.name!r}, {str(self.folder)!r}, {self.today!r})"
         file.write_text(f"{Path(pipeline.__file__).read_text()}\n\n{call}\n")
-        self._cluster.add_dags(file, *map(self._id, _DAGS))
+        with _deploying:  # A cluster takes one file at a time.
+            self._cluster.add_dags(file, *map(self._id, _DAGS))
         return self
 
     def __exit__(self, *_):
@@ -129,11 +132,10 @@ class OnCluster(Driver):
     def unpause(self, dag):
         self._api("PATCH", f"/dags/{self._id(dag)}", json={"is_paused": False})
         self._paused.remove(dag)
-        if dag != "daily" and self.events(dag):
-            self._replay(dag, "--missed")
 
     def replay(self, dag, partition):
-        self._replay(dag, *(f"--partition={name}={value}" for name, value in partition.items()))
+        chosen = (f"--partition={name}={value}" for name, value in partition.items())
+        self._cluster.airflow("barca", "replay", self.asset(dag), "--dag", self._id(dag), *chosen)
 
     def work(self, random, share):
         if share < 1:
@@ -143,7 +145,7 @@ class OnCluster(Driver):
             self._cluster.wait(lambda: self._is_idle(but=len(self.held())), "the runs", timeout=45)
 
     def settle(self, random, is_right):
-        # Nothing shows that `when_complete` has had its last word, but it looks every second.
+        # Nothing shows that `when_complete`, or the catching up after a pause, has had its last word.
         self._await_quiet(_QUIET_SECONDS)
         if not is_right():
             self._await_quiet(_PATIENT_SECONDS)
@@ -172,9 +174,6 @@ class OnCluster(Driver):
     def _active_backfills(self):
         backfills = self._api("GET", "/backfills", params={"dag_id": self._id("daily")})["backfills"]
         return [each for each in backfills if not each["completed_at"]]
-
-    def _replay(self, dag, *options):
-        self._cluster.airflow("barca", "replay", self.asset(dag), "--dag", self._id(dag), *options)
 
     def _wait(self, condition, what):
         return self._cluster.wait(condition, f"{what} in {self.name}", _LONGEST_WAIT)

@@ -27,7 +27,7 @@ class Supervisor:
                 attempt.instance.xcoms[msg.key] = msg.value
                 if msg.mapped_length is not None:
                     attempt.instance.mapped_length = msg.mapped_length
-            case comms.SetRenderedFields() | comms.SetRenderedMapIndex():
+            case comms.SetRenderedFields() | comms.SetRenderedMapIndex() | comms.MaskSecret():
                 pass
             case _:
                 answer = self._answer(msg)
