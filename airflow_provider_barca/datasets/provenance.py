@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Taken
-from airflow_provider_barca.datasets.own_results import by_result, check_same_versions
+from airflow_provider_barca.datasets.parts import by_result, check_same_versions
 from airflow_provider_barca.datasets.schedule import data_time, last_tick, runs_at_most_daily
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.lineage import InputRecord, Lineage

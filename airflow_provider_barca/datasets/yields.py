@@ -11,7 +11,7 @@ from airflow_provider_barca.catalog.format1 import merged_error
 from airflow_provider_barca.compat.stores import open_catalog, open_directory
 from airflow_provider_barca.datasets.events import event_artifact
 from airflow_provider_barca.datasets.inputs import Taken
-from airflow_provider_barca.datasets.own_results import made_upstream
+from airflow_provider_barca.datasets.parts import made_upstream
 from airflow_provider_barca.datasets.schedule import runs_at_most_daily
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact

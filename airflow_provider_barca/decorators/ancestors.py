@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from airflow_provider_barca.compat.internals import stored_rows, tasks_read_by
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StepContext
-from airflow_provider_barca.datasets.own_results import options_of
+from airflow_provider_barca.datasets.parts import options_of
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.rank import in_utc

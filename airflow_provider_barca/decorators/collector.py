@@ -18,7 +18,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from airflow_provider_barca.compat.internals import index_states
 from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.datasets.context import StepContext
-from airflow_provider_barca.datasets.own_results import (
+from airflow_provider_barca.datasets.parts import (
     COLLECTOR_SUFFIX,
     ENDED_WELL,
     FAILED,

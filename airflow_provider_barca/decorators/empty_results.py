@@ -14,11 +14,11 @@ from airflow_provider_barca.compat.internals import expansion_of, index_states, 
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import is_input
-from airflow_provider_barca.datasets.own_results import label_of_all, options_of
+from airflow_provider_barca.datasets.parts import label_of_all, options_of
 from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.execution.arguments import Arguments
-from airflow_provider_barca.execution.calls import Call, split
-from airflow_provider_barca.execution.labels import dimensions_for, label_with
+from airflow_provider_barca.execution.dimensions import dimensions_for, label_with
+from airflow_provider_barca.execution.splitting import Call, split
 from airflow_provider_barca.store.artifact import Artifact, Label
 from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.lineage import Lineage, first_lost

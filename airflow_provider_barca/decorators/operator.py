@@ -17,18 +17,18 @@ from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Input, is_input
-from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX, PARTS_KEY, check_against_other_parts
+from airflow_provider_barca.datasets.parts import COLLECTOR_SUFFIX, PARTS_KEY, check_against_other_parts
 from airflow_provider_barca.datasets.producer_runs import note_partition, note_run
 from airflow_provider_barca.datasets.publication import Publication
 from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.decorators.collector import collect_as_last_index, is_left_to_collect
 from airflow_provider_barca.execution.annotations import Annotations
 from airflow_provider_barca.execution.arguments import Arguments
-from airflow_provider_barca.execution.calls import Call, Resolved, split
+from airflow_provider_barca.execution.dimensions import label_for
 from airflow_provider_barca.execution.generators import frames_or_value
-from airflow_provider_barca.execution.labels import label_for
 from airflow_provider_barca.execution.options import StepOptions
 from airflow_provider_barca.execution.results import Artifacts, Results, return_value
+from airflow_provider_barca.execution.splitting import Call, Resolved, split
 from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.partitions import Partition, agreed, partition_id
 from airflow_provider_barca.store.preview import describe

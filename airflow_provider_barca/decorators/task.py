@@ -14,7 +14,7 @@ from airflow_provider_barca.assets.watched import keep_events_through_pauses
 from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.inputs import is_input
-from airflow_provider_barca.datasets.own_results import options_of
+from airflow_provider_barca.datasets.parts import options_of
 from airflow_provider_barca.decorators.ancestors import note_starts_behind
 from airflow_provider_barca.decorators.collector import add_collector
 from airflow_provider_barca.decorators.operator import BarcaOperator

@@ -16,7 +16,7 @@ from airflow_provider_barca.datasets.provenance import Provenance
 from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.annotations import Annotations
-from airflow_provider_barca.execution.calls import Call
+from airflow_provider_barca.execution.splitting import Call
 from airflow_provider_barca.formats import TableType, add_connection_note, duckdb_connection, input_views, table_type
 from airflow_provider_barca.ingest import discard_temporary_files
 from airflow_provider_barca.store.artifact import Artifact

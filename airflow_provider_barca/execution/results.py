@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.arguments import Arguments
-from airflow_provider_barca.execution.calls import Call
+from airflow_provider_barca.execution.splitting import Call
 from airflow_provider_barca.sinks.export import SCRATCH_EXPORTS, export_all
 from airflow_provider_barca.store.artifact import Artifact, Label
 from airflow_provider_barca.store.batch import PerPartition

@@ -15,7 +15,7 @@ from airflow_provider_barca.compat.other_runs import (
     run_state,
     task_states,
 )
-from airflow_provider_barca.datasets.own_results import COLLECTOR_SUFFIX
+from airflow_provider_barca.datasets.parts import COLLECTOR_SUFFIX
 from airflow_provider_barca.datasets.producer_runs import ProducerRun, ProducerRuns
 from airflow_provider_barca.store.artifact import run_folder
 from airflow_provider_barca.store.partitions import Partition

@@ -18,7 +18,7 @@ from airflow_provider_barca.compat.internals import index_states, is_task_test, 
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StepContext
-from airflow_provider_barca.datasets.own_results import made_by_indexes, marked_success_error, options_of
+from airflow_provider_barca.datasets.parts import made_by_indexes, marked_success_error, options_of
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import PerPartition, is_per_partition
