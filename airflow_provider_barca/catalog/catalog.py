@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Protocol
 
 from airflow_provider_barca.catalog import format1
@@ -54,6 +55,13 @@ class Catalog:
         self.changes = Changes(self.objects, f"{self.folder}changes/")
         self.format1 = format1.MappedResults(self.objects, self.folder, lambda each: task_states.all_indexes_done(each))
         self._index = PartitionIndex(self.objects, f"{self.folder}partitions/")
+        self._is_hidden: Callable[[Artifact], bool] = lambda result: False
+
+    def without(self, is_hidden: Callable[[Artifact], bool]) -> Catalog:
+        """Give a view in which some results do not count, and those before them stand."""
+        view = copy.copy(self)
+        view._is_hidden = is_hidden
+        return view
 
     def stage(self, *results: Artifact) -> None:
         """Note the results of a task that is still running, so that a crash just after its success cannot lose them."""
@@ -219,18 +227,28 @@ class Catalog:
         return found
 
     def _whole(self, records: list[Artifact]) -> Artifact | None:
+        if self._is_hidden(records[0]):
+            return None
         return self.format1.whole(records) if records[0].format1 else records[0]
 
     def _results(self, entries: Iterable[Entry]) -> Iterator[Artifact]:
         return filter(None, map(self.result_of, entries_by_result(entries)))
 
     def _trim(self, partition: Mapping[str, Value]) -> None:
-        """Keep a partition's index short. Two results stay, so that a listing that races a commit still sees one."""
+        """
+        Keep a partition's index short.
+
+        Two results stay, so that a listing that races a commit still sees one. So does the best of another run, which
+        is what a run reads once it is cleared.
+        """
         folders = self._index.folders_of(partition)
         results = list(entries_by_result(self._entries(folders[0])))
-        whole = (place for place, entries in enumerate(results) if self.result_of(entries))
-        if len(results) > _MOST_INDEXED and (second := next(islice(whole, 1, 2), None)):
-            old = [entry.name for entries in results[second + 1 :] for entry in entries]
+        if len(results) <= _MOST_INDEXED:
+            return
+        runs = ((at, result.producer.run_id) for at, each in enumerate(results) if (result := self.result_of(each)))
+        if len(best := list(islice(runs, 2))) == 2:
+            other = next((at for at, run_id in chain(best, runs) if run_id != best[0][1]), None)
+            old = [entry.name for at, each in enumerate(results) if best[1][0] < at != other for entry in each]
             self.objects.delete(folder + name for folder in reversed(folders) for name in old)
 
     def _read_ahead(self, listed: Iterator[list[Entry]], count: int) -> Iterator[Artifact]:

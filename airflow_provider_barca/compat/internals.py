@@ -1,4 +1,4 @@
-"""Where barca leans on parts of Airflow that are not public. tests/test_internals.py pins each of them."""
+"""Where barca leans on parts of Airflow that are not public. tests/compat/ pins each of them."""
 
 from __future__ import annotations
 
@@ -32,11 +32,6 @@ def is_airflow_service() -> bool:
     return os.environ.get("_AIRFLOW_PROCESS_CONTEXT") == ("client" if has_supervisor() else "server")
 
 
-def is_success_recorded(ti: Any) -> bool:
-    """Success callbacks run even when reporting the success failed. This flag is set only when it did not."""
-    return bool(ti._state_store_clear_owed)
-
-
 def stored_rows(
     dag_id: str, run_id: str, task_id: str, key: str = "return_value", limit: int | None = None
 ) -> list[Any]:
@@ -50,12 +45,12 @@ def stored_rows(
     return getattr(task_runner.SUPERVISOR_COMMS.send(request), "root", [])
 
 
-def stored_row(dag_id: str, run_id: str, task_id: str, map_index: int) -> Any:
+def stored_row(dag_id: str, run_id: str, task_id: str, map_index: int, key: str = "return_value") -> Any:
     """One of `stored_rows`. A trigger must use this, because its supervisor never answers their request."""
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.execution_time.comms import GetXCom
 
-    request = GetXCom(key="return_value", dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index)
+    request = GetXCom(key=key, dag_id=dag_id, run_id=run_id, task_id=task_id, map_index=map_index)
     return getattr(task_runner.SUPERVISOR_COMMS.send(request), "value", None)
 
 

@@ -9,6 +9,9 @@ from airflow_provider_barca.store.artifact import Producer
 
 log = logging.getLogger(__name__)
 
+PARTS_KEY = "barca_parts"
+"""The XCom in which a step lists its artifacts, if its return value does not."""
+
 _DONE_WELL = ["success", "skipped"]
 _FINISHED = [*_DONE_WELL, "failed", "upstream_failed", "removed"]
 
@@ -34,17 +37,17 @@ class AirflowTaskStates:
 def _succeeded_by_supervisor(producer: Producer) -> bool | None:
     # A supervisor tells only of a task's last attempt. The task's XCom shows whether that was the producer's.
     index = producer.map_index
-    finished = _count(producer, _FINISHED, index)
-    if not finished or finished < _count(producer, None, index):
+    total = _count(producer, None, index)
+    if (succeeded := _count(producer, ["success"], index)) < total and _count(producer, _FINISHED, index) < total:
         return None
-    if not _count(producer, ["success"], index):
-        return False
+    if not succeeded:
+        return False if total else None
     task = (producer.dag_id, producer.run_id, producer.task_id)
-    in_trigger = is_airflow_service()
-    rows = stored_row(*task, index) if in_trigger else stored_rows(*task)
-    if producer.attempt in str(rows) or not producer.pushes_xcom:
+    keys = ("return_value", PARTS_KEY)
+    if not producer.pushes_xcom or any(producer.attempt in str(stored_row(*task, index, key)) for key in keys):
         return True
-    return None if in_trigger else False  # If the task is in a loop, a trigger saw only one of its XComs.
+    # If the task is in a loop, that was only one of its XComs. A trigger cannot ask for the others.
+    return None if is_airflow_service() else any(producer.attempt in str(stored_rows(*task, key)) for key in keys)
 
 
 def _succeeded_by_database(producer: Producer) -> bool | None:

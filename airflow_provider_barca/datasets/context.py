@@ -5,19 +5,20 @@ from __future__ import annotations
 import copy
 import datetime as dt
 import socket
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
-
 from airflow_provider_barca.compat.internals import is_task_test
+from airflow_provider_barca.compat.sdk import KNOWN_CONTEXT_KEYS
 from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.datasets.pins import Pins
 from airflow_provider_barca.datasets.schedule import scheduled_assets
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.artifact import Producer
+from airflow_provider_barca.store.artifact import Artifact, Producer
 from airflow_provider_barca.store.partitions import (
     FILE,
     PERIODS,
@@ -45,12 +46,27 @@ class StartingEvent(NamedTuple):
         return (self.extra.get("partition") or {}) if any(key.startswith("_barca_") for key in self.extra) else {}
 
 
+class Endings(NamedTuple):
+    """What is to be done once Airflow has been told how the attempt ended. A failure may be followed by a retry."""
+
+    success: ExitStack
+    failure: ExitStack
+    skip: ExitStack
+
+
 class StepContext:
+    """Its copies, such as one for each call of a batch, share what `__init__` sets."""
+
     def __init__(self, context: Mapping[str, Any]) -> None:
         self.context = context
         self.dag_run = context["dag_run"]
         self.conf: dict[str, Any] = self.dag_run.conf or {}
         self.is_test = is_task_test()
+        self.endings = Endings(ExitStack(), ExitStack(), ExitStack())
+        # Airflow runs success callbacks even if it could not record the success.
+        self.is_success_recorded = cache(lambda: self.is_test or bool(AirflowTaskStates().succeeded(self.producer)))
+        self.made_upstream: Callable[[str], list[Artifact]] = lambda dataset: []
+        self.made_by_earlier_calls: dict[str | None, list[Artifact]] = defaultdict(list)
 
     @cached_property
     def store(self) -> Store:
@@ -125,6 +141,7 @@ class StepContext:
             host=socket.gethostname(),
             pushes_xcom=ti.task.do_xcom_push,
             clears=self.dag_run.clear_number or 0,
+            loop_pass=ti.loop.index if ti.loop else 0,
         )
 
     @cached_property

@@ -1,29 +1,24 @@
-"""What the steps of a task's own run have made. The parts of a mapped result are in their XComs until it is whole."""
+"""The parts of a mapped result. They are in their map indexes' XComs until it is whole."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from airflow_provider_barca.catalog.catalog import Catalog
-from airflow_provider_barca.compat.internals import index_states, stored_rows
-from airflow_provider_barca.compat.xcom_rows import decode_row
+from airflow_provider_barca.compat.internals import stored_rows
+from airflow_provider_barca.compat.task_states import PARTS_KEY
+from airflow_provider_barca.compat.xcom_rows import decode_row, row_of
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact, Label, Producer, as_whole
-from airflow_provider_barca.store.batch import artifacts_in
+from airflow_provider_barca.store.batch import Batch, artifacts_in
 from airflow_provider_barca.store.lineage import Lineage
-from airflow_provider_barca.store.partitions import partition_id
+from airflow_provider_barca.store.partitions import Partition, partition_id
 from airflow_provider_barca.store.rank import Arrival, Rank
 from airflow_provider_barca.store.reading import is_none
 from airflow_provider_barca.store.store import Store
-
-if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import StepContext
-
-PARTS_KEY = "barca_parts"
-"""The XCom in which a map index lists its artifacts, if its return value does not."""
 
 COLLECTOR_SUFFIX = "__collect"
 """After a mapped step's id, that of the task which publishes its whole results."""
@@ -34,42 +29,59 @@ _PARTS_SAMPLED = 20
 """Each index that read them all would make a clear quadratic. The collector does."""
 
 
+class Made(NamedTuple):
+    """What the indexes of a mapped step have done so far."""
+
+    states: dict[int, str | None]
+    artifacts: list[Artifact]
+    """Those of the indexes that succeeded, in their order."""
+    skipped: list[Partition]
+    """The partitions of the calls that were skipped. One that is not known has no dimension."""
+
+
 def options_of(task: Any) -> Any:
-    """The `StepOptions` of a Dag's task, or None if it is not a step."""
+    """Give the `StepOptions` of a Dag's task, or None if it is not a step."""
     return task.partial_kwargs.get("step_options") if task.is_mapped else getattr(task, "step_options", None)
 
 
-def made_upstream(catalog: Catalog, run: StepContext) -> list[Artifact]:
-    """The results that steps before this one have made of the Dataset in this run."""
-    steps = [
-        step
-        for step in run.task.get_flat_relatives(upstream=True)
-        if (options := options_of(step)) and catalog.dataset in options.datasets(step.dag_id, step.task_id).values()
-    ]
-    entered = catalog.of_run(run.producer.run_id) if steps else []
-    made = [result for result in entered if result.producer.dag_id == run.producer.dag_id]
-    # The task that enters a mapped step's results runs beside this one.
-    for step in (step for step in steps if step.get_needs_expansion()):
-        states = index_states(step.dag_id, run.producer.run_id, step.task_id)
-        for parts in whole_groups(made_by_indexes(step, states, run), states):
-            if parts[0].dataset == catalog.dataset:
-                present = [part for part in parts if not is_none(part)]
-                made.append(replace(as_whole(parts[0], present), gathered=present) if parts[0].parts > 1 else parts[0])
-    return list({partition_id(result.partition): result for result in made}.values())
+def parts_row(producer: Producer, artifacts: list[Artifact], skipped: list[Partition]) -> dict[str, Any]:
+    """Make the value that a step pushes under `PARTS_KEY`."""
+    place = [producer.loop_pass, producer.map_index]
+    return {"attempt": producer.attempt, "place": place, "artifacts": artifacts, "skipped": skipped}
 
 
-def made_by_indexes(step: Any, states: dict[int, str | None], run: StepContext) -> list[Artifact]:
-    """The artifacts of each map index that succeeded, in their order."""
-    by_index: dict[int, list[Artifact]] = {}
-    for key in ("return_value", PARTS_KEY):
-        for row in stored_rows(step.dag_id, run.producer.run_id, step.task_id, key):
-            artifacts = artifacts_in(value := decode_row(row, lambda: run.store))
-            if key == PARTS_KEY or artifacts:
-                by_index[value["map_index"] if key == PARTS_KEY else artifacts[0].producer.map_index] = artifacts
-    succeeded = sorted(index for index, state in states.items() if state == "success")
-    if lacking := [index for index in succeeded if index not in by_index]:
+def made_by_indexes(step: Any, states: dict[int, str | None], run: StepContext, own: Any = None) -> Made:
+    """`states` are those of a loop's last pass. `own` is the `parts_row` of an index that is about to succeed."""
+
+    def pushed(key: str) -> list[Any]:
+        rows = stored_rows(step.dag_id, run.producer.run_id, step.task_id, key)
+        return [decode_row(row, lambda: run.store) for row in rows]
+
+    returned = [parts_row(each[0].producer, each, []) for each in map(artifacts_in, pushed("return_value")) if each]
+    rows = {tuple(row["place"]): row for row in [*returned, *pushed(PARTS_KEY), *([own] if own else [])]}
+    last_pass = max((its_pass for its_pass, _ in rows), default=0)
+    has_run = "success" in states.values()
+    if lacking := sorted(at for at, state in states.items() if state == "success" and (last_pass, at) not in rows):
         raise marked_success_error(step.task_id, lacking)
-    return [artifact for index in succeeded for artifact in by_index[index]]
+    skipped: list[Partition] = [
+        {} for at, state in states.items() if state == "skipped" and (last_pass, at) not in rows
+    ]
+    passes: dict[tuple[str | None, str], dict[int, dict[int, Artifact]]] = defaultdict(lambda: defaultdict(dict))
+    for (its_pass, index), row in sorted(rows.items()):
+        state = states.get(index) if its_pass == last_pass and (has_run or not last_pass) else "success"
+        skipped += row["skipped"] if its_pass == last_pass and state in ENDED_WELL else []
+        for artifact in row["artifacts"] if state == "success" else ():
+            passes[artifact.dataset, partition_id(artifact.partition)][its_pass][index] = artifact
+    # A later pass replaces a result, as does an index's later call for the same partition.
+    artifacts = [artifact for by_pass in passes.values() for artifact in by_pass[max(by_pass)].values()]
+    return Made(states, sorted(artifacts, key=lambda artifact: artifact.producer.map_index), skipped)
+
+
+def whole_of(label: Label, parts: Sequence[Artifact], store: Store) -> Artifact:
+    """Store the result that lists these parts. An index that returned None is no part."""
+    present = [replace(part, small_json=None) for part in parts if not is_none(part)]
+    label = label.label if isinstance(label, Artifact) else label
+    return as_whole(store.save_row(row_of(Batch(present), lambda part: part), label), present)
 
 
 def marked_success_error(task_id: str, indexes: Sequence[int] = ()) -> BarcaError:
@@ -89,7 +101,7 @@ def whole_groups(artifacts: Iterable[Artifact], states: dict[int, str | None]) -
 
 
 def label_of_all(parts: Sequence[Label], producer: Producer, store: Store) -> Label:
-    """The label of the result that these parts make. It was read when the first of them was."""
+    """Make the label of the result that these parts make. It was read when the first of them was."""
     ranks = [part.rank for part in parts if part.rank]
     lineages = list(map(store.load_lineage, parts))
     arrival = Arrival.of_all(rank.arrival for rank in ranks)

@@ -10,10 +10,8 @@ from typing import Any
 
 from airflow_provider_barca.catalog.catalog import Catalog
 from airflow_provider_barca.catalog.entries import outranks
-from airflow_provider_barca.compat.internals import is_success_recorded, set_events
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.context import StepContext
-from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.events import event_extra, repeats_last_event
 from airflow_provider_barca.datasets.schedule import data_time
 from airflow_provider_barca.errors import BarcaError
@@ -24,21 +22,18 @@ from airflow_provider_barca.store.rank import INSTANT, now
 
 log = logging.getLogger(__name__)
 
-ENDINGS = ("on_success_callback", "on_failure_callback", "on_retry_callback", "on_skipped_callback")
-
 
 class Publication:
     """They are staged while the task runs, and entered once Airflow has recorded its success with their events."""
 
-    def __init__(self, operator: Any, run: StepContext, emit: str) -> None:
-        self._operator = operator
+    def __init__(self, run: StepContext, emit: str) -> None:
         self._run = run
         self._emit = emit
         self._staged: list[Artifact] = []
         self._standing: list[Artifact | None] = []
-        for ending in ENDINGS:
-            settle = self._commit if ending == "on_success_callback" else self._abort
-            setattr(operator, ending, [settle, *getattr(operator, ending)])
+        run.endings.success.callback(self._commit)
+        run.endings.failure.callback(self._abort)
+        run.endings.skip.callback(self._abort)
 
     def stage(self, results: Sequence[Artifact]) -> list[Artifact]:
         """Give the results as the catalog has them. Of two tasks that stage at once, at least one sees the other."""
@@ -60,8 +55,8 @@ class Publication:
                 self._staged[place] = self._placed(result, self._standing[place], rivals, catalog)
         return self._staged[first:]
 
-    def announce(self, datasets: Sequence[str], *, looks_again: bool = False) -> None:
-        """Prepare an event for each result that stands. `looks_again` is for results that were staged a while ago."""
+    def announce(self, datasets: Sequence[str], *, looks_again: bool = False) -> dict[str, list[dict[str, Any]]]:
+        """Give an event for each result that stands. `looks_again` is for results that were staged a while ago."""
         extras: dict[str, list[dict[str, Any]]] = {dataset: [] for dataset in datasets}
         for result, standing in zip(self._staged, self._standing, strict=True):
             standing = self._catalog(result).standing(result.partition) if looks_again else standing
@@ -78,8 +73,7 @@ class Publication:
                 log.info("%s has the same content as at its last event, so it emits none.", result.dataset)
             else:
                 extras[result.dataset or ""].append(event_extra(result))
-        for dataset, its_extras in extras.items() if self._emit != "never" else ():
-            set_events(self._operator, self._run.context, BarcaDataset(dataset), its_extras)
+        return {} if self._emit == "never" else extras
 
     def _placed(
         self, result: Artifact, standing: Artifact | None, running: list[Artifact], catalog: Catalog
@@ -117,12 +111,12 @@ class Publication:
         read_at = max(ours.read_at, theirs.read_at + INSTANT) if rival.format1 or is_rerun else ours.read_at
         return replace(result, rank=replace(ours, position=theirs.position, read_at=read_at, rule=theirs.rule))
 
-    def _commit(self, context: Any) -> None:
+    def _commit(self) -> None:
         # If Airflow may not have the success, the staged result stays, and the next reader asks how it ended.
-        for result in self._staged if is_success_recorded(context["ti"]) else []:
+        for result in self._staged if self._staged and self._run.is_success_recorded() else []:
             self._catalog(result).commit(result)
 
-    def _abort(self, _: Any) -> None:
+    def _abort(self) -> None:
         for result in self._staged:
             self._catalog(result).abort(result)
 

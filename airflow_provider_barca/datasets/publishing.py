@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from airflow.sdk import Asset
-from airflow.sdk.configuration import conf
+from airflow.sdk import Asset, conf
 
 from airflow_provider_barca import ingest
 from airflow_provider_barca.catalog.catalog import Catalog

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from airflow_provider_barca.catalog.catalog import Catalog, Found, results_in
 from airflow_provider_barca.catalog.entries import Entry, outranks
 from airflow_provider_barca.catalog.format1 import merged_error
 from airflow_provider_barca.compat.stores import open_catalog, open_directory
+from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.events import event_artifact
 from airflow_provider_barca.datasets.inputs import Taken
-from airflow_provider_barca.datasets.parts import made_upstream
+from airflow_provider_barca.datasets.parts import COLLECTOR_SUFFIX
 from airflow_provider_barca.datasets.schedule import runs_at_most_daily
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
@@ -26,9 +26,6 @@ from airflow_provider_barca.store.partitions import (
     within,
 )
 
-if TYPE_CHECKING:
-    from airflow_provider_barca.datasets.context import StepContext
-
 
 def for_run(dataset: str, run: StepContext) -> Taken:
     """What a bare `BarcaDataset` yields."""
@@ -39,7 +36,8 @@ def for_run(dataset: str, run: StepContext) -> Taken:
         return Taken.of(results, sources=sources, is_outdated=is_outdated)
     if run.is_test:
         return newest_tested_or_real(dataset, run)
-    own = made_upstream(catalog, run)
+    catalog = _before_run(catalog, run)
+    own = _made_in_run(dataset, run)
     asked = _asked_of(dataset, (own[0] if own else catalog.newest() or catalog.select(Selector())[0]).dimensions, run)
     selector = Selector.of({name: list({each[name]: None for each in asked}) for name in asked[0]})
     taken = _selected(catalog, selector, own, run)
@@ -55,7 +53,7 @@ def for_run(dataset: str, run: StepContext) -> Taken:
 def selected(dataset: str, selector: Selector, run: StepContext) -> Taken:
     real = open_catalog(dataset, run.store)
     if not run.is_test:
-        return _selected(real, selector, made_upstream(real, run), run)
+        return _selected(_before_run(real, run), selector, _made_in_run(dataset, run), run)
     found = _last_stored_of_each(each.find(selector) for each in (open_catalog(dataset, run.store, tested=True), real))
     return Taken.of(results_in(selector.narrow_to_last(found)) or real.select(selector), selection=selector.canonical)
 
@@ -72,6 +70,27 @@ def newest_tested_or_real(dataset: str, run: StepContext) -> Taken:
         f"{open_directory(run.store).unknown(dataset)} To test that first: "
         f"airflow tasks test {dataset.replace('.', ' ', 1) if '.' in dataset else 'DAG TASK'}"
     )
+
+
+def _made_in_run(dataset: str, run: StepContext) -> list[Artifact]:
+    return [*run.made_upstream(dataset), *run.made_by_earlier_calls[dataset]]
+
+
+def _before_run(catalog: Catalog, run: StepContext) -> Catalog:
+    """A step that adds to its own Dataset must not, once cleared, read what it or a later step made the time before."""
+    ours = run.producer
+    if not ours.clears:
+        return catalog
+    later = run.task.get_flat_relative_ids(upstream=False)
+
+    def is_superseded(result: Artifact) -> bool:
+        its = result.producer
+        is_of_this_task = its.task_id == ours.task_id and its.map_index == ours.map_index
+        is_of_later_task = its.task_id in later or its.task_id.removesuffix(COLLECTOR_SUFFIX) in later
+        is_before_clear = (its.dag_id, its.run_id) == (ours.dag_id, ours.run_id) and its.clears < ours.clears
+        return is_before_clear and (is_of_this_task or is_of_later_task)
+
+    return catalog.without(is_superseded)
 
 
 def _starting_results(catalog: Catalog, run: StepContext) -> list[Artifact]:

@@ -7,37 +7,36 @@ without it, the last index to finish does its work.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_barca.compat.internals import index_states
-from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.parts import (
     COLLECTOR_SUFFIX,
     ENDED_WELL,
     FAILED,
-    label_of_all,
+    Made,
     made_by_indexes,
     options_of,
-    whole_groups,
+    parts_row,
+    whole_of,
 )
-from airflow_provider_barca.datasets.publication import ENDINGS, Publication
-from airflow_provider_barca.decorators.empty_results import labels_of_empty_mappings, labels_of_vanished
+from airflow_provider_barca.datasets.publication import Publication
+from airflow_provider_barca.decorators.graph import step_of
+from airflow_provider_barca.decorators.lifecycle import emit_events, hook_endings, step_context
+from airflow_provider_barca.decorators.mapped_results import made_by, wholes_of
+from airflow_provider_barca.execution.step import Attempt
 from airflow_provider_barca.sinks.export import empty_exports
 from airflow_provider_barca.storage.locks import lock
-from airflow_provider_barca.store.artifact import Artifact, Label, as_whole
+from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.integrity import check_size
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import PERIODS
-from airflow_provider_barca.store.reading import is_none
-from airflow_provider_barca.watchers.claims import admit
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -57,23 +56,23 @@ class BarcaCollector(BaseOperator):
     ui_color = "#eef5fa"
 
     def execute(self, context: Context) -> Any:
-        run = StepContext(context)
+        run = step_context(context)
         step = context["dag"].get_task(self.task_id.removesuffix(COLLECTOR_SUFFIX))
         if run.is_test:
             raise AirflowSkipException(f"A tested index of {step.task_id} is a result by itself.")
-        admit(run)
         run.add_dimensions()
-        states = index_states(step.dag_id, run.producer.run_id, step.task_id)
-        publication = Publication(self, run, options_of(step).emit)
-        results = collect(step, states, made_by_indexes(step, states, run), publication, run)
-        if not results and FAILED & set(states.values()):
+        hook_endings(self, run)
+        made = made_by(step, run)
+        publication = Publication(run, options_of(step).emit)
+        results = _collect(step, made, publication, run)
+        if not results and FAILED & set(made.states.values()):
             # It fails, so that clearing what failed clears it too. The step has already raised the alarm.
             self.on_failure_callback = []
             self.email_on_failure = False
             raise AirflowFailException(f"{step.task_id} has failed, so it has no whole result.")
-        if not results and "success" not in states.values():
+        if not results and "success" not in made.states.values():
             raise AirflowSkipException(f"{step.task_id} was skipped, so it has no result.")
-        publication.announce(list(options_of(step).datasets(step.dag_id, step.task_id).values()))
+        emit_events(self, context, publication.announce(list(step_of(step).datasets.values())))
         return Batch(results)
 
 
@@ -96,53 +95,51 @@ def add_collector(step: Any, outlets: list[Any]) -> None:
         collector.trigger_rule = TriggerRule.NONE_FAILED
 
 
-def collect(
-    step: Any, states: dict[int, str | None], artifacts: list[Artifact], publication: Publication, run: StepContext
-) -> list[Artifact]:
+def collect_if_last(attempt: Attempt) -> None:
+    """For a map index that is about to succeed: do the collector's work, if that will not follow."""
+    run = attempt.run
+    if (others := _states_if_last(run)) is not None:
+        own = parts_row(run.producer, attempt.artifacts, [partition for partition, _ in attempt.skips])
+        made = made_by_indexes(run.task, others | {run.producer.map_index: "success"}, run, own)
+        _collect(run.task, made, attempt.publication, run)
+
+
+def refuse_late_skip(run: StepContext) -> None:
+    if run.producer.map_count > 1 and _states_if_last(run) is not None:
+        raise AirflowFailException(
+            "This index is skipped, which changes the step's result, and a skipped task cannot publish that. "
+            f"Clear it together with {run.producer.task_id}{COLLECTOR_SUFFIX}."
+        )
+
+
+def _collect(step: Any, made: Made, publication: Publication, run: StepContext) -> list[Artifact]:
     """Stage the results that the step's indexes make together."""
-    groups = whole_groups(artifacts, states)
-    made = [label_of_all(parts, run.producer, run.store) for parts in groups]
-    results = [_whole(label, parts, run) for label, parts in zip(made, groups, strict=True) if parts[0].parts > 1]
-    if set(states.values()) <= ENDED_WELL:
-        empty = labels_of_empty_mappings(step, states, run)
-        results += [_whole(label, [], run) for label in labels_of_vanished(step, made, empty, run)]
-    results = publication.stage(results)
-    options = options_of(step)
-    outputs = {dataset: output for output, dataset in options.datasets(step.dag_id, step.task_id).items()}
-    for result in (result for result in results if options.sinks and not result.read_parts()):
-        names = {**run.context, **result.partition, "output": outputs[result.dataset]}
-        empty_exports(options.sinks, result, names, step.dag.get_template_env(force_sandboxed=True))
+    wholes = [each for each in wholes_of(step, made, run, is_publishing=True) if not each.is_published]
+    for part in (part for whole in wholes for part in whole.parts) if run.producer.clears else ():
+        check_size(part)  # `gc` may have removed the parts from before the clear.
+    results = publication.stage([whole_of(label, parts, run.store) for label, parts in wholes])
+    sinks = options_of(step).sinks
+    outputs = {dataset: output for output, dataset in step_of(step).datasets.items()}
+    for result in (result for result in results if sinks and not result.read_parts()):
+        names = {**run.context, **result.partition, "output": outputs[result.dataset or ""]}
+        empty_exports(sinks, result, names, step.dag.get_template_env(force_sandboxed=True))
     return results
 
 
-def is_left_to_collect(operator: Any, run: StepContext) -> dict[int, str | None] | None:
+def _states_if_last(run: StepContext) -> dict[int, str | None] | None:
     """
-    For a map index that is about to end: the states of the others, if it is the last and the collector will not follow.
+    Give the states of the other indexes, if this is the last to end and the collector has already run.
 
     Such indexes end one at a time, or two that finish together would each see the other running.
     """
     ours = run.producer
-    if run.is_test or ours.map_index < 0 or not (ours.clears or run.context["ti"].try_number > 1):
+    if run.is_test or not (ours.clears or run.context["ti"].try_number > 1):
         return None
     if not any(index_states(ours.dag_id, ours.run_id, ours.task_id + COLLECTOR_SUFFIX).values()):
         return None
     (held := ExitStack()).enter_context(lock(run.store.objects, f"{run.pins.folder}locks/{slug(ours.task_id)}/"))
-    for ending in ENDINGS:
-        setattr(operator, ending, [lambda _: held.close(), *getattr(operator, ending)])
+    for ending in run.endings:
+        ending.callback(held.close)
     others = index_states(ours.dag_id, ours.run_id, ours.task_id)
     others.pop(ours.map_index, None)
     return others if set(others.values()) <= ENDED_WELL | FAILED else None
-
-
-def collect_as_last_index(
-    others: dict[int, str | None], own: Iterable[Artifact], publication: Publication, run: StepContext
-) -> None:
-    artifacts = sorted([*made_by_indexes(run.task, others, run), *own], key=lambda each: each.producer.map_index)
-    collect(run.task, others | {run.producer.map_index: "success"}, artifacts, publication, run)
-
-
-def _whole(label: Label, parts: Sequence[Artifact], run: StepContext) -> Artifact:
-    for part in parts if run.producer.clears else ():
-        check_size(part)  # `gc` may have removed the parts from before the clear.
-    present = [replace(part, small_json=None) for part in parts if not is_none(part)]
-    return as_whole(run.store.save_row(row_of(Batch(present), lambda part: part), label), present)

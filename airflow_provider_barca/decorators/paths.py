@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import jinja2
-from airflow.sdk.definitions.xcom_arg import PlainXComArg
-from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
 from airflow_provider_barca.compat.internals import expansion_of
+from airflow_provider_barca.compat.sdk import PlainXComArg
+from airflow_provider_barca.compat.xcom_backend import LazyXComSequence
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
 from airflow_provider_barca.store.batch import PerPartition
@@ -92,7 +92,7 @@ class ArtifactPath(PlainXComArg):
 def _paths_in(value: Any) -> Any:
     def path_of(item: Artifact | PerPartition) -> Any:
         if isinstance(item, PerPartition):
-            return _paths_in(item.values if len(item.values) > 1 else item.values[0])
+            return _paths_in(item.values[0] if len(item.values) == 1 else item.values)
         if item.returned == LISTS_PARTS:
             return _paths_in(item.read_parts())
         return _paths_in(item.store.unpack(item)) if item.holds_row else item.path

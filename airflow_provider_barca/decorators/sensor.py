@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import numbers
 import time
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Mapping, Sized
 from typing import TYPE_CHECKING, Any, overload
 
 from airflow.sdk import PokeReturnValue
 from airflow.sdk.exceptions import AirflowException
 
+from airflow_provider_barca.compat.sdk import Task
 from airflow_provider_barca.decorators.operator import BarcaOperator
 from airflow_provider_barca.decorators.task import step_decorator
 from airflow_provider_barca.errors import BarcaError, NotReady
-from airflow_provider_barca.execution.arguments import Arguments
-from airflow_provider_barca.execution.results import Artifacts, Results
+from airflow_provider_barca.execution.calls import Call
+from airflow_provider_barca.execution.results import Artifacts
 from airflow_provider_barca.formats import table_type
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.triggers.pause import BarcaPauseTrigger
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-    from airflow.sdk.bases.decorator import Task
 
 _EMPTY_TABLE = "it returned an empty table"
 
@@ -61,9 +61,10 @@ class BarcaSensorOperator(BarcaSensor, BarcaOperator):
     def make_trigger(self, **timing: Any) -> BarcaPauseTrigger:
         return BarcaPauseTrigger(**timing, until=time.time() + self.poke_interval)
 
-    def call(self, context: Context) -> Any:
+    def invoke(self, call: Call, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
+        self._is_lazy = False
         try:
-            value = super().call(context)
+            value = super().invoke(call, args, kwargs)
         except Exception as error:
             if not isinstance(error, NotReady | AirflowException) and (fault := _network_fault(error)):
                 raise NotReady(f"it could not connect ({type(fault).__name__}: {fault})") from error
@@ -77,14 +78,11 @@ class BarcaSensorOperator(BarcaSensor, BarcaOperator):
             raise NotReady(reason)
         return value
 
-    def produce(self, context: Context, arguments: Arguments, results: Results) -> Artifacts:
+    def accept(self, artifacts: Artifacts) -> None:
         # A lazy table shows whether it has rows only once it is stored. Asking sooner would run its query twice.
-        self._is_lazy = False
-        artifacts = super().produce(context, arguments, results)
         if self._is_lazy and (table := artifacts[None]).rows == 0:
             table.store.objects.delete([table.key])
             raise NotReady(_EMPTY_TABLE)
-        return artifacts
 
 
 def _why_not_a_result(value: Any) -> str | None:

@@ -5,18 +5,18 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
-from airflow.sdk.bases.decorator import _TaskDecorator
-from airflow.sdk.definitions.xcom_arg import XComArg
+from airflow.sdk import XComArg
 
 from airflow_provider_barca.assets.watched import keep_events_through_pauses
 from airflow_provider_barca.cache.options import Cache
+from airflow_provider_barca.compat.sdk import Task, TaskDecorator
 from airflow_provider_barca.datasets.dataset import BarcaDataset
 from airflow_provider_barca.datasets.inputs import is_input
 from airflow_provider_barca.datasets.parts import options_of
-from airflow_provider_barca.decorators.ancestors import note_starts_behind
 from airflow_provider_barca.decorators.collector import add_collector
+from airflow_provider_barca.decorators.graph import note_starts_behind
 from airflow_provider_barca.decorators.operator import BarcaOperator
 from airflow_provider_barca.decorators.paths import StepOutput
 from airflow_provider_barca.errors import BarcaError
@@ -24,9 +24,6 @@ from airflow_provider_barca.execution.options import StepOptions
 from airflow_provider_barca.sinks.declaration import WithSinks
 from airflow_provider_barca.utils.nesting import find
 from airflow_provider_barca.xcom.outputs import expansion_by_reference
-
-if TYPE_CHECKING:
-    from airflow.sdk.bases.decorator import Task
 
 
 @overload
@@ -96,24 +93,24 @@ class StepResult(StepOutput):
         return StepOutput(operator, item)
 
 
-class _Step(_TaskDecorator[Any, Any, BarcaOperator]):
+class _Step(TaskDecorator):
     """Assets are declared here rather than by the operator, because a mapped task has no operator yet."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
-        return _declare_assets(_TaskDecorator.__call__(self._for_airflow(), *args, **kwargs), [args, kwargs])
+        return _declare_assets(self._for_airflow().make_task(*args, **kwargs), [args, kwargs])
 
     def override(self, **kwargs: Any) -> Any:
         StepOptions.split(kwargs)  # A bad option fails on the line that has it.
-        return _TaskDecorator.override(self, **kwargs)
+        return TaskDecorator.override(self, **kwargs)
 
-    def _expand(self, expand_input: Any, *, strict: bool) -> XComArg:
-        result = _TaskDecorator._expand(self._for_airflow(), expansion_by_reference(expand_input), strict=strict)
-        return _declare_assets(result, [self.kwargs.get("op_kwargs"), expand_input.value])
+    def expand_over(self, expansion: Any, *, strict: bool) -> XComArg:
+        result = self._for_airflow().make_mapped_task(expansion_by_reference(expansion), strict=strict)
+        return _declare_assets(result, [self.kwargs.get("op_kwargs"), expansion.value])
 
     def _for_airflow(self) -> _Step:
-        """A copy in which our options are one argument."""
+        """Make a copy in which our options are one argument."""
         step = copy.copy(self)
-        (options, keywords) = StepOptions.split(self.kwargs)
+        options, keywords = StepOptions.split(self.kwargs)
         step.multiple_outputs = bool(keywords.pop("multiple_outputs", self.multiple_outputs) or options.outputs)
         step.kwargs = {**keywords, "step_options": options}
         return step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,18 +13,17 @@ import wrapt
 
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.datasets.provenance import Provenance
-from airflow_provider_barca.decorators.ancestors import Ancestors
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.execution.annotations import Annotations
-from airflow_provider_barca.execution.splitting import Call
+from airflow_provider_barca.execution.calls import Call, Step
 from airflow_provider_barca.formats import TableType, add_connection_note, duckdb_connection, input_views, table_type
-from airflow_provider_barca.ingest import discard_temporary_files
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.delivery import Delivery
 from airflow_provider_barca.store.partitions import Partition, agreed
 from airflow_provider_barca.store.reading import is_unread, read_as
 from airflow_provider_barca.utils.nesting import find, holds, substitute
+from airflow_provider_barca.utils.temporary_files import discard_temporary_files
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +36,17 @@ class Arguments:
     :ivar partitions: the dimensions that each input carries.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], call: Call, ancestors: Ancestors, partition_on: Collection[str] | None
-    ) -> None:
+    def __init__(self, step: Step, call: Call) -> None:
+        partition_on = step.options.partition_on
         self._run = call.run
-        self.signature = inspect.signature(function)
+        self.signature = inspect.signature(step.function)
         self._positional = len(call.args)
         self._keywords = list(call.kwargs)
         self.provenance = Provenance(call.run)
-        self.provenance.inherit(ancestors.results, ancestors.read_times)
+        self.provenance.inherit(*call.ancestors)
         self.partitions: list[Partition] = []
         given = dict(self.signature.bind_partial(*call.args, **call.kwargs).arguments)
-        for value in [*given.values(), *call.mapped_over]:
+        for value in [*given.values(), *call.carriers]:
             self.provenance.add_upstream(items := list(find(value, is_unread)))
             self.partitions.append(agreed(item.partition for item in items))
         self.given = substitute(given, is_input, self._take)
@@ -57,12 +55,12 @@ class Arguments:
             self.given = {name: _as_batch(value, merged) for name, value in self.given.items()}
 
     def value_of(self, name: str) -> Any:
-        """The argument of that name, also among `**kwargs`; None if there is none."""
+        """Give the argument of that name, also among `**kwargs`; None if there is none."""
         return self.by_name(self.given).get(name)
 
     @contextmanager
     def read(self, annotations: Annotations) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-        """The values to call the function with. Lazy ones stay readable until the block ends."""
+        """Give the values to call the function with. Lazy ones stay readable until the block ends."""
         try:
             self.check_deliveries()
             # Turns extension downloads off: now, or as soon as the step itself imports DuckDB.

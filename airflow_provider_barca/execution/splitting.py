@@ -1,103 +1,110 @@
 """
-The calls that a step makes in a run.
+The calls that a step makes in a run whose events are for several partitions.
 
-That is one, unless the events that started the run are for several partitions. Then the step is called for each of
-those that it depends on, as if each event had had a run of its own.
+It is called for each of those that it depends on, as if each event had had a run of its own.
 """
 
 from __future__ import annotations
 
+import copy
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.execution.options import StepOptions
+from airflow_provider_barca.execution.calls import Call, Resolved, Step
+from airflow_provider_barca.execution.narrowing import Narrowing, partitions_in
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.batch import Batch, PerPartition, artifacts_in, is_per_partition
-from airflow_provider_barca.store.partitions import FILE, Partition, joined, value_text, within
-from airflow_provider_barca.utils.nesting import find, holds, like
-from airflow_provider_barca.xcom.outputs import MappedOutputs
+from airflow_provider_barca.store.batch import MappedOutputs, PerPartition, artifacts_in, is_per_partition
+from airflow_provider_barca.store.partitions import FILE, Partition, agreed, joined, value_text, within
+from airflow_provider_barca.store.reading import is_unread
+from airflow_provider_barca.utils.nesting import find, holds, substitute
 
 _TEMPLATE = re.compile(r"\{[{%].*?[}%]\}", re.DOTALL)
 _NAME = re.compile(r"(?<![\w.'\"])[^\W\d]\w*")
 
 
-@dataclass
-class Call:
-    run: StepContext
-    """With only the events that this call is for."""
-    args: Collection[Any]
-    kwargs: Mapping[str, Any]
-    mapped_over: list[Any] = field(default_factory=list)
-    """The results of other steps that hold the items of a map index."""
-    partition: Partition = field(default_factory=dict)
-    """What tells it from the step's other calls."""
+def split(step: Step, whole: Call, render: Callable[[Any], Any], *, needs_all: bool = True) -> list[Call]:
+    """
+    `whole` has other tasks' outputs resolved, and its templates as they were written.
 
-
-class _Absent(Exception):
-    """An upstream step made nothing for the partition."""
-
-
-def split(whole: Call, function: Callable[..., Any], options: StepOptions, render: Callable[[Any], Any]) -> list[Call]:
-    """`whole` has other tasks' outputs resolved, and its templates as they were written."""
-    partitions = _partitions(whole, function, options)
+    With `needs_all`, as under Airflow's default trigger rule, a partition that an upstream step skipped has no call.
+    """
+    narrowing = Narrowing(needs_all=needs_all)
+    partitions = _partitions(step, whole, narrowing)
     calls = []
     for partition, run in zip(partitions, whole.run.split(partitions), strict=True):
-        try:
-            with run.as_current():
-                args, kwargs, mapped_over = _narrowed(
-                    [*render([whole.args, whole.kwargs]), whole.mapped_over], partition
-                )
-        except _Absent:
-            continue
-        calls.append(Call(run, args, kwargs, mapped_over, partition))
+        written = substitute([whole.args, whole.kwargs, whole.templates_dict], _is_resolved, _own_copy)
+        with run.as_current():
+            args, kwargs, templates_dict = render(written)
+        if narrowed := narrowing.to(partition, [args, kwargs], whole.carriers):
+            (args, kwargs), carriers = narrowed
+            parts = {"args": args, "kwargs": kwargs, "templates_dict": templates_dict, "carriers": carriers}
+            calls.append(replace(whole, run=run, partition=partition, **parts))
     return calls
 
 
-@dataclass
-class Resolved:
-    """Another task's output, pulled once for all calls. Airflow's renderer gives it as it is."""
-
-    value: Any
-
-    def resolve(self, context: Any) -> Any:
-        return self.value
-
-
-def _partitions(whole: Call, function: Callable[..., Any], options: StepOptions) -> list[Partition]:
+def _partitions(step: Step, whole: Call, narrowing: Narrowing) -> list[Partition]:
     run = whole.run
-    signature = inspect.signature(function)
+    options = step.options
+    signature = inspect.signature(step.function)
     given = signature.bind_partial(*whole.args, **whole.kwargs).arguments | dict(whole.kwargs)
-    outputs = [*_outputs_in([whole.args, whole.kwargs]), *whole.mapped_over]
+    outputs = [*_outputs_in([whole.args, whole.kwargs]), *whole.carriers]
     starting = run.starting_partitions
     inputs = [each for each in find(given, is_input) if each is each.asset]
     direct = {each.asset.name for each in inputs} & starting.keys()
     stems_from = {source.asset for each in artifacts_in(outputs) for source in each.read_lineage().sources}
     unsplit = _check_agreement({name: starting[name] for name in sorted(direct | stems_from) if name in starting})
-    spans = [*(starting[name] for name in direct), *filter(None, map(_partitions_in, outputs))]
+    spans = [*(starting[name] for name in direct), *narrowing.spans(outputs, run.varied)]
+    spanned = {name for span in spans for partition in span for name in partition}
 
-    dimensions = set(_names_in_templates(given))
+    templated = set(_names_in_templates([given, whole.templates_dict]))
+    from_context = signature.parameters.keys() - given.keys()
     if options.partition_on is None:
-        dimensions |= {name for span in spans for partition in span for name in partition}
+        dimensions = spanned | from_context | set(_names_in_templates([sink.path for sink in options.sinks]))
         dimensions |= {name for each in inputs if each.asset.name not in direct for name in each.dimensions_asked(run)}
-        dimensions |= {
-            *signature.parameters.keys() - given.keys(),
-            *_names_in_templates([s.path for s in options.sinks]),
-        }
     else:
         own = [item for item in find(outputs, is_per_partition) if item.is_item]
         own += [output for name in options.partition_on for output in _outputs_in(given.get(name))]
-        dimensions |= {name for partition in _partitions_in(own) for name in partition}
+        dimensions = {name for partition in partitions_in(own) for name in partition}
         dimensions |= set(options.partition_on) - given.keys()
-    dimensions &= run.varied - unsplit
-    if lacking := dimensions - {name for span in spans for partition in span for name in partition}:
+    dimensions = (dimensions | templated) & (run.varied - unsplit)
+    _refuse_merged_by_plain_task(step, whole, run.varied - unsplit if options.partition_on is None else dimensions)
+    if lacking := dimensions - spanned:
+        _refuse_whole_batch(step, outputs, lacking - templated - from_context if not inputs else set())
         spans += [span for span in starting.values() if any(lacking & partition.keys() for partition in span)]
     return joined([within(dimensions, partition) for partition in span] for span in spans)
+
+
+def _refuse_merged_by_plain_task(step: Step, whole: Call, dimensions: set[str]) -> None:
+    """A plain task runs once, on all of a batch, and its value cannot be taken apart again."""
+    results = whole.ancestors.results
+    if name := _differing([result.partition for result in results], dimensions):
+        source = next(result for result in results if name in result.partition).producer.task_id
+        raise BarcaError(
+            f"This run is for several values of {name}, and a plain task between {source} and {step.task_id} was given "
+            f"them all as one. Make that task a @barca_task, which is called for each; or give {step.task_id} "
+            "partition_on=() if it is meant to take the whole batch."
+        )
+
+
+def _refuse_whole_batch(step: Step, outputs: list[Any], dimensions: set[str]) -> None:
+    """Calls that nothing tells apart would each file the whole batch's result under one of its partitions."""
+    for result in artifacts_in(outputs):
+        if name := _differing([source.partition for source in result.read_lineage().sources], dimensions):
+            raise BarcaError(
+                f"This run is for several values of {name}, and {result.producer.task_id} has taken them all in one "
+                f"call, so {step.task_id} would store the same result for each. Give both the same partition_on=, or "
+                f"give {step.task_id} a parameter named {name}."
+            )
+
+
+def _differing(partitions: list[Partition], dimensions: set[str]) -> str | None:
+    names = {name for partition in partitions for name in partition}
+    return min(dimensions & names - agreed(partitions).keys(), default=None)
 
 
 def _check_agreement(starting: Mapping[str, list[Partition]]) -> set[str]:
@@ -128,8 +135,15 @@ def _outputs_in(value: Any) -> list[Any]:
     return [item.value if isinstance(item, Resolved) else item for item in found]
 
 
-def _partitions_in(output: Any) -> list[Partition]:
-    return [partition for each in find(output, is_per_partition) for partition, _ in each.calls]
+def _is_resolved(value: Any) -> bool:
+    return isinstance(value, Resolved)
+
+
+def _own_copy(output: Resolved) -> Resolved:
+    """A call may change a plain task's value. What it reads from the store is its own anyway."""
+    if isinstance(output.value, MappedOutputs) or holds(output.value, is_per_partition):
+        return output
+    return Resolved(copy.deepcopy(output.value, {id(item): item for item in find(output.value, is_unread)}))
 
 
 def _names_in_templates(value: Any) -> Iterator[str]:
@@ -140,21 +154,3 @@ def _names_in_templates(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _names_in_templates(item)
-
-
-def _narrowed(value: Any, partition: Partition) -> Any:
-    """`value` with only what other steps made for `partition`. Calls that it does not tell apart come as a batch."""
-    if isinstance(value, MappedOutputs):
-        if not (outputs := value.by_partition.agreeing(partition)):
-            raise _Absent
-        return [_narrowed(output, partition) for output in {id(each): each for each in outputs}.values()]
-    if isinstance(value, PerPartition):
-        if not (results := value.by_partition.agreeing(partition)):
-            raise _Absent
-        is_told_apart = value.is_item or value.calls[0][0].keys() <= partition.keys()
-        return results[0] if is_told_apart and len(results) == 1 else Batch.of(results)
-    if not holds(value, is_per_partition):
-        return value
-    if isinstance(value, dict):
-        return {key: _narrowed(item, partition) for key, item in value.items()}
-    return like(value, [_narrowed(item, partition) for item in value])

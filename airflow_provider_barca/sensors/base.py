@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, TaskDeferralTimeout
 
+from airflow_provider_barca.compat.sdk import RenderFields, RendersWithHook
 from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError, NotReady, StoreUnavailableError
@@ -40,7 +41,7 @@ _TEMPLATED = {
 }
 
 
-class BarcaSensor(BaseSensorOperator):
+class BarcaSensor(RendersWithHook, BaseSensorOperator):
     """A subclass gives `check`, `describe` and `make_trigger`."""
 
     needs_backend = True
@@ -92,17 +93,12 @@ class BarcaSensor(BaseSensorOperator):
                 if not is_to_come:
                     check_type(*_TEMPLATED[name], **{name: value})
 
-    def _do_render_template_fields(
-        self, parent: Any, template_fields: Any, context: Context, *rest: Any, **named: Any
-    ) -> None:
-        # So that `{{ ds }}` works in a run that a Dataset started. Mapped and plain tasks both pass through here.
-        if parent is self:
-            if self.needs_backend:
-                require_backend(f"{self.operator_name} {self.task_id}")
-            StepContext(context).add_dimensions()
-        super()._do_render_template_fields(parent, template_fields, context, *rest, **named)
-        if parent is self:
-            self._check_templated()
+    def render_fields(self, names: Sequence[str], context: Context, jinja_env: Any, render: RenderFields) -> None:
+        if self.needs_backend:
+            require_backend(f"{self.operator_name} {self.task_id}")
+        StepContext(context).add_dimensions()  # So that `{{ ds }}` works in a run that a Dataset started.
+        super().render_fields(names, context, jinja_env, render)
+        self._check_templated()
 
     def execute(self, context: Context) -> Any:
         if not self.deferrable:

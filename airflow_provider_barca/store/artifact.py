@@ -46,6 +46,8 @@ class Producer:
     pushes_xcom: bool = True
     clears: int = 0
     """How often tasks of the run had been cleared."""
+    loop_pass: int = 0
+    """For a task in a loop, its pass, from 1."""
 
     def __str__(self) -> str:
         index = f"[{self.map_index}]" if self.map_index >= 0 else ""
@@ -157,6 +159,10 @@ class Artifact(Reference):
         """The same bytes as another attempt's result."""
         anew: dict[str, Any] = {"stored_at": now(), "published_at": None, "format1": None, "adds_dimensions": False}
         return replace(self, **vars(label), **anew, cached_from=cached_from)
+
+    @property
+    def label(self) -> Label:
+        return Label(**{name: getattr(self, name) for name in Label.__dataclass_fields__})
 
     def with_dimensions(self) -> Artifact:
         return replace(self, adds_dimensions=True)

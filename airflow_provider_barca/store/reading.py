@@ -52,8 +52,8 @@ def read_as_returned(value: Any) -> Any:
 
 def _as_one(results: list[Artifact]) -> Any:
     """The results of a step's calls, for a task that runs only once: tables as one table, and lists as one list."""
-    if len(results) == 1:
-        return read_as_returned(results[0])
+    if len(results) <= 1:
+        return read_as_returned(results[0]) if results else None
     if (kind := results[0].table_type) and all(result.table_type for result in results):
         return results[0].store.load_table(Batch.of(results), kind)
     values = read_as_returned(results)

@@ -5,24 +5,34 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import wraps
 from operator import itemgetter
 from typing import Any
 
 import attrs
-from airflow.sdk.definitions._internal.expandinput import DictOfListsExpandInput, ListOfDictsExpandInput, MappedArgument
-from airflow.sdk.definitions.xcom_arg import ConcatXComArg, MapXComArg, PlainXComArg, XComArg, ZipXComArg
-from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
+from airflow.sdk import XComArg
 
 from airflow_provider_barca.compat.internals import index_states, is_task_test, stored_rows
+from airflow_provider_barca.compat.sdk import (
+    ConcatXComArg,
+    DictOfListsExpandInput,
+    ListOfDictsExpandInput,
+    MappedArgument,
+    MapXComArg,
+    PlainXComArg,
+    ZipXComArg,
+    is_loop_task_read_from_outside,
+    with_expansion,
+)
 from airflow_provider_barca.compat.stores import open_store
+from airflow_provider_barca.compat.xcom_backend import LazyXComSequence
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.parts import made_by_indexes, marked_success_error, options_of
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.batch import PerPartition, is_per_partition
-from airflow_provider_barca.store.partitions import ByPartition, Partition, agreed
+from airflow_provider_barca.store.batch import MappedOutputs, PerPartition, is_per_partition
+from airflow_provider_barca.store.partitions import agreed, partition_id
 from airflow_provider_barca.store.reading import read_as_returned
 from airflow_provider_barca.utils.nesting import find, holds
 from airflow_provider_barca.xcom.backend import by_reference
@@ -87,12 +97,22 @@ class _Items(_Reference):
     """An output that is mapped over. A list that one task returned is read; a mapped task's results are not."""
 
     def resolve(self, context: Mapping[str, Any]) -> Any:
-        found = super().resolve(context)
+        return self._items_in(super().resolve(context), context)
+
+    def _items_in(self, found: Any, context: Mapping[str, Any]) -> Any:
         if isinstance(found, Artifact | PerPartition):
             context.setdefault(MAPPED_OVER, {})[self.operator.task_id, self.key] = found  # type: ignore[attr-defined]
         if not isinstance(found, PerPartition):
             return _opened(found)
         return [PerPartition([(at, item)], is_item=True) for at, result in found.calls for item in _opened(result)]
+
+
+class _CountedItems(_Items):
+    """The same, as a task that is not itself mapped over them sees them."""
+
+    def resolve(self, context: Mapping[str, Any]) -> Any:
+        found = _Reference.resolve(self, context)
+        return self._items_in(_of_last_pass(found, self.operator, context), {})
 
 
 class _References(Sequence[Any]):
@@ -108,24 +128,13 @@ class _References(Sequence[Any]):
         return replace(found, is_item=True) if isinstance(found, PerPartition) else found
 
 
-class MappedOutputs(list[Any]):
-    """The outputs of a mapped task's indexes, where each may be for other partitions."""
-
-    @cached_property
-    def by_partition(self) -> ByPartition[Any]:
-        def partitions_of(output: Any) -> list[Partition]:
-            return [at for each in find(output, is_per_partition) for at, _ in each.calls] or [{}]
-
-        return ByPartition((partition, output) for output in self for partition in partitions_of(output))
-
-
 def is_task_output(value: Any) -> bool:
     return isinstance(value, XComArg | MappedArgument)
 
 
 def resolve_by_reference(argument: XComArg | MappedArgument, context: Mapping[str, Any]) -> Any:
     if isinstance(argument, MappedArgument):
-        return attrs.evolve(argument, input=expansion_by_reference(argument._input)).resolve(context)
+        return with_expansion(argument, expansion_by_reference).resolve(context)
     if isinstance(argument, PlainXComArg):
         found = _Reference(argument.operator, argument.key).resolve(context)
         if not isinstance(found, _References):
@@ -137,8 +146,13 @@ def resolve_by_reference(argument: XComArg | MappedArgument, context: Mapping[st
 
 
 def count_items(source: Any, context: Mapping[str, Any]) -> int:
-    """How many items one argument of `.expand` has."""
-    return len(_items_of(source).resolve(context) if isinstance(source, XComArg) else source)
+    """Count the items of one argument of `.expand`. In a loop, those of its last pass."""
+    return len(_items_of(source, _CountedItems).resolve(context) if isinstance(source, XComArg) else source)
+
+
+def last_output(task: Any, context: Mapping[str, Any]) -> Any:
+    """Pull an unmapped task's output as a reference. In a loop, that of its last pass."""
+    return _of_last_pass(resolve_by_reference(XComArg(task), context), task, context)
 
 
 def expansion_by_reference(expansion: Any) -> Any:
@@ -169,14 +183,32 @@ def _checked(found: Any, upstream: Any, context: Mapping[str, Any]) -> Any:
     return found
 
 
-def _items_of(source: Any) -> Any:
+def _of_last_pass(found: Any, upstream: Any, context: Mapping[str, Any]) -> Any:
+    has_passes = not upstream.get_needs_expansion() and is_loop_task_read_from_outside(upstream, context["ti"].task)
+    return found[-1] if has_passes and len(found) else found
+
+
+def _items_of(source: Any, kind: type[_Items] = _Items) -> Any:
     if isinstance(source, PlainXComArg):
-        return _Items(source.operator, source.key)
+        return kind(source.operator, source.key)
     if isinstance(source, MapXComArg):
-        return MapXComArg(_items_of(source.arg), list(map(_on_values, source.callables)))
+        return MapXComArg(_items_of(source.arg, kind), list(map(_on_values, source.callables)))
     if isinstance(source, ZipXComArg | ConcatXComArg):
-        return attrs.evolve(source, args=list(map(_items_of, source.args)))
+        joined = attrs.evolve(source, args=[_items_of(each, kind) for each in source.args])
+        return MapXComArg(joined, [_of_one_partition]) if isinstance(source, ZipXComArg) else joined
     return source
+
+
+def _of_one_partition(zipped: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Airflow zips the lists of a whole batch, so one that is shorter for one partition shifts all after it."""
+    places = [{partition_id(at) for each in find(item, is_per_partition) for at, _ in each.calls} for item in zipped]
+    if not set.intersection(*places) and any(places):
+        named = " with one for ".join(min(each, default="no partition") for each in places)
+        raise BarcaError(
+            f"This run is for several partitions, and .zip() would pair an item for {named}. Pair them in a step, "
+            "which is called for each partition, and map over its result."
+        )
+    return zipped
 
 
 def _on_values(callback: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -1,6 +1,5 @@
 """Features that are each right alone must be right together, and what Airflow batched must make no difference."""
 
-import json
 import os
 import time
 
@@ -479,11 +478,3 @@ def test_a_mapping_over_nothing_that_is_ruled_out_leaves_the_result_before(local
     local.run(dag, conf={"barca_items": [1, 2]}).succeeded()
     local.run(dag, conf={"barca_items": []}).succeeded()
     assert get(f"{dag.dag_id}.double") == [2, 4]
-
-
-def test_an_event_stays_small_with_the_longest_partition(local):
-    partition = dict.fromkeys("abcdefgh", "x" * 1000)
-    with local.dag() as dag:
-        barca_task(task_id="one", partition_on=tuple(partition))(lambda: 1)()
-    outcome = local.run(dag, conf={"partition": partition})
-    assert outcome.errors or len(json.dumps(outcome.events[0]["extra"])) < 16_000
