@@ -93,9 +93,9 @@ def _rows_of(artifact: Artifact) -> Iterable[dict[str, Any]]:
 
 
 def _value_of(artifact: Artifact) -> Any:
-    if artifact.format in ("pickle", "file"):
+    if artifact.format not in ("json", *formats.TABLE_FORMATS):
         raise BarcaError(
-            f"{artifact.path} is a {artifact.format}, which has no JSON form. Load it with get() in Python."
+            f"{artifact.path} is stored as {artifact.format}, which has no JSON form. Load it with get() in Python."
         )
     if artifact.table_type:
         return list(_rows_of(artifact))

@@ -16,7 +16,7 @@ from airflow_provider_barca.decorators.task import step_decorator
 from airflow_provider_barca.errors import BarcaError, NotReady
 from airflow_provider_barca.execution.calls import Call
 from airflow_provider_barca.execution.results import Artifacts
-from airflow_provider_barca.formats import table_type
+from airflow_provider_barca.formats.detect import is_arrow_stream, table_type
 from airflow_provider_barca.sensors.base import BarcaSensor
 from airflow_provider_barca.triggers.pause import BarcaPauseTrigger
 
@@ -73,7 +73,7 @@ class BarcaSensorOperator(BarcaSensor, BarcaOperator):
             if not value.is_done:
                 raise NotReady("it is not done")
             return value.xcom_value
-        self._is_lazy = bool((kind := table_type(value)) and kind.is_lazy)
+        self._is_lazy = bool((kind := table_type(value)) and kind.is_lazy) or is_arrow_stream(value)
         if reason := _why_not_a_result(value):
             raise NotReady(reason)
         return value

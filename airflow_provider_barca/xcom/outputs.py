@@ -136,6 +136,7 @@ def resolve_by_reference(argument: XComArg | MappedArgument, context: Mapping[st
     if isinstance(argument, MappedArgument):
         return with_expansion(argument, expansion_by_reference).resolve(context)
     if isinstance(argument, PlainXComArg):
+        _refuse_path(argument)
         found = _Reference(argument.operator, argument.key).resolve(context)
         if not isinstance(found, _References):
             return _checked(found, argument.operator, context)
@@ -190,6 +191,7 @@ def _of_last_pass(found: Any, upstream: Any, context: Mapping[str, Any]) -> Any:
 
 def _items_of(source: Any, kind: type[_Items] = _Items) -> Any:
     if isinstance(source, PlainXComArg):
+        _refuse_path(source)
         return kind(source.operator, source.key)
     if isinstance(source, MapXComArg):
         return MapXComArg(_items_of(source.arg, kind), list(map(_on_values, source.callables)))
@@ -209,6 +211,14 @@ def _of_one_partition(zipped: tuple[Any, ...]) -> tuple[Any, ...]:
             "which is called for each partition, and map over its result."
         )
     return zipped
+
+
+def _refuse_path(argument: PlainXComArg) -> None:
+    if getattr(argument, "is_path", False):
+        raise BarcaError(
+            f"A step cannot take {argument.operator.task_id}().path, which has no partition or lineage. Give it the "
+            "result itself, annotate the parameter as Artifact, and use its .path."
+        )
 
 
 def _on_values(callback: Callable[[Any], Any]) -> Callable[[Any], Any]:

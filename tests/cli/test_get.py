@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -96,3 +97,8 @@ def test_logs_stay_out_of_standard_output(sales):
 def test_a_run_id_cannot_steer_the_terminal(put):
     put("sales.count", 1, run_id="red\x1b[31m")
     assert "in run red\\x1b[31m" in in_a_terminal("get", "count")
+
+
+def test_an_array_is_not_printed_as_its_abridged_text(put):
+    put("weights", np.arange(5000))
+    assert "stored as npy" in refusal("get", "weights", "-o", "value")

@@ -156,3 +156,11 @@ def test_one_path_is_not_a_list(local):
     run = local.run(dag)
     assert (run.row("fine"), run.states["opened[0]"]) == ([1, 1], "failed")
     assert "cannot be mapped over" in str(run.errors["opened[0]"])
+
+
+def test_a_step_is_pointed_to_artifact(local):
+    with local.dag() as dag:
+        double(double(1).path)
+    assert "annotate the parameter as Artifact" in local.run(dag).error
+    with local.dag(), pytest.raises(BarcaError, match="annotate the parameter as Artifact"):
+        double.expand(n=double.expand(n=[1]).path.map(str))

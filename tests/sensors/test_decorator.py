@@ -15,6 +15,7 @@ from airflow_provider_barca import BarcaError, NotReady, barca_sensor, barca_tas
 NOT_YET = [
     *(None, False, 0, 0.0, [], {}, "", np.False_, np.int64(0), np.array([]), PokeReturnValue(False)),
     *(pd.DataFrame({"a": []}), pl.DataFrame({"a": []}), pa.table({"a": []}), pl.LazyFrame({"a": [1]}).head(0)),
+    pa.table({"a": [1]}).slice(1).to_reader(),
 ]
 
 
