@@ -17,6 +17,7 @@ PUBLIC_MODULES = {"airflow.sdk.exceptions", "airflow.triggers.base"}
 PUBLIC_NAMES = {
     *(f"airflow.sdk.{name}" for name in airflow.sdk.__all__),
     "airflow.sdk.bases.xcom.BaseXCom",
+    "airflow.sdk.timezone",  # A module, to which Airflow sends the users of `airflow.utils.timezone`.
     "airflow.listeners.hookimpl",
     "airflow.providers.standard.operators.python.PythonOperator",
 }
