@@ -11,10 +11,9 @@ from msgspec import Struct
 
 from airflow_provider_barca.cache.values import digest
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
-from airflow_provider_barca.store.artifact import Artifact, Producer
+from airflow_provider_barca.store.artifact import Artifact, ArtifactStore, Producer
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.records import encode_record, load_record
-from airflow_provider_barca.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ class Result(Struct):
     def of(cls, artifacts: dict[str | None, Artifact], module: str) -> Result:
         return cls([Output(name, each.reference(), each.small_json) for name, each in artifacts.items()], module)
 
-    def artifacts(self, store: Store) -> dict[str | None, Artifact]:
+    def artifacts(self, store: ArtifactStore) -> dict[str | None, Artifact]:
         return {
             output.name: replace(Artifact.parse(output.reference, store, "Its record"), small_json=output.small_json)
             for output in self.outputs
@@ -59,7 +58,7 @@ class _Fact(Struct):
 class TaskRecords:
     """One task's records, as one attempt of it sees them."""
 
-    def __init__(self, store: Store, producer: Producer) -> None:
+    def __init__(self, store: ArtifactStore, producer: Producer) -> None:
         self._store = store
         self._producer = producer
         self._folder = f"{CACHE_FOLDER}tasks/{slug(producer.dag_id)}/{slug(producer.task_id)}/"
@@ -90,7 +89,7 @@ class TaskRecords:
         return f"{self._folder}failures/{slug(self._producer.run_id)}/{self._producer.map_index}-{try_number}"
 
 
-def remembered(store: Store, question: str, answer: Callable[[], Any]) -> Any:
+def remembered(store: ArtifactStore, question: str, answer: Callable[[], Any]) -> Any:
     """The answer, as JSON, to a question about bytes that cannot change. Only the first to ask reads them."""
     key = f"{CACHE_FOLDER}facts/{digest(question)}.json"
     if (fact := _read(store, key, _Fact)) is None:
@@ -98,7 +97,7 @@ def remembered(store: Store, question: str, answer: Callable[[], Any]) -> Any:
     return fact.value
 
 
-def _read(store: Store, key: str, kind: type[T]) -> T | None:
+def _read(store: ArtifactStore, key: str, kind: type[T]) -> T | None:
     try:
         return load_record(store.objects, key, kind)
     except MissingObjectError:

@@ -16,12 +16,11 @@ from airflow_provider_barca.catalog.entries import Entry, entries_of, partition_
 from airflow_provider_barca.catalog.format1 import entries_by_result
 from airflow_provider_barca.catalog.index import Listed, PartitionIndex
 from airflow_provider_barca.errors import BarcaError, MissingObjectError, StoreRefusedError
-from airflow_provider_barca.store.artifact import Artifact, Producer
+from airflow_provider_barca.store.artifact import Artifact, ArtifactStore, Producer
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import Partition, Selector, Value, partition_id, partition_order
 from airflow_provider_barca.store.rank import INSTANT, now
 from airflow_provider_barca.store.records import encode_record
-from airflow_provider_barca.store.store import Store
 
 REAL_RESULTS = "catalog/v1/"
 TESTED_RESULTS = "tested/v1/catalog/"
@@ -45,7 +44,7 @@ class TaskStates(Protocol):
 class Catalog:
     """One Dataset's part of the catalog. It has whole results, and gives only those of tasks that succeeded."""
 
-    def __init__(self, store: Store, dataset: str, task_states: TaskStates, root: str = REAL_RESULTS) -> None:
+    def __init__(self, store: ArtifactStore, dataset: str, task_states: TaskStates, root: str = REAL_RESULTS) -> None:
         self.store = store
         self.dataset = dataset
         self.task_states = task_states

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 from airflow_provider_barca.catalog.entries import entries_of
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.artifact import Artifact
+from airflow_provider_barca.store.artifact import Artifact, ArtifactStore
 from airflow_provider_barca.store.names import readable, slug
-from airflow_provider_barca.store.store import Store
 
 DROP_PREFIX = "drop:"
 """The catalog has the copies of a drop's files under the name of its Asset."""
@@ -18,7 +17,7 @@ DROP_PREFIX = "drop:"
 class Directory:
     """The Datasets under one root of the catalog."""
 
-    def __init__(self, store: Store, root: str) -> None:
+    def __init__(self, store: ArtifactStore, root: str) -> None:
         self._store = store
         self._root = root
 

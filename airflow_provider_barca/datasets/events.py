@@ -7,10 +7,9 @@ from typing import Any
 from airflow_provider_barca.compat.internals import last_event_extra
 from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact
+from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, ArtifactStore
 from airflow_provider_barca.store.names import short_hash
 from airflow_provider_barca.store.partitions import partition_id
-from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.utils.nesting import substitute
 
 _LONGEST_ID = 1000
@@ -27,7 +26,7 @@ def event_extra(result: Artifact) -> dict[str, Any]:
     }
 
 
-def event_artifact(extra: dict[str, Any], store: Store) -> Artifact | None:
+def event_artifact(extra: dict[str, Any], store: ArtifactStore) -> Artifact | None:
     """None for an event that barca did not emit, such as one made by hand in the UI."""
     return Artifact.parse(extra[ARTIFACT], store, "An event's reference") if ARTIFACT in extra else None
 

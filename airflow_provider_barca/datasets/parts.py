@@ -12,7 +12,7 @@ from airflow_provider_barca.compat.task_states import PARTS_KEY
 from airflow_provider_barca.compat.xcom_rows import decode_row, row_of
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.artifact import Artifact, Label, Producer, as_whole
+from airflow_provider_barca.store.artifact import Artifact, ArtifactStore, Label, Producer, as_whole
 from airflow_provider_barca.store.batch import Batch, artifacts_in
 from airflow_provider_barca.store.lineage import Lineage
 from airflow_provider_barca.store.partitions import Partition, partition_id
@@ -132,7 +132,7 @@ def check_against_other_parts(label: Label, run: StepContext) -> None:
             check_same_versions([*parts, label], run.store)
 
 
-def check_same_versions(parts: Sequence[Label], store: Store) -> None:
+def check_same_versions(parts: Sequence[Label], store: ArtifactStore) -> None:
     """A clear reads again, so the indexes that were cleared may have read other data than the rest."""
     if len({part.producer.clears for part in parts}) < 2:
         return

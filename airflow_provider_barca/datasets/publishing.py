@@ -71,10 +71,11 @@ def publish(
             f"The tasks of {api.url} could not read this machine's own store. Name theirs, with store=, --store or "
             "AIRFLOW__BARCA__STORE."
         )
-    catalog = open_catalog(name, open_store(os.fspath(store) if store else None))
+    opened = open_store(os.fspath(store) if store else None)
+    catalog = open_catalog(name, opened)
     label = _label(catalog, dimensions)
     try:
-        artifact = catalog.store.save(_value(value_or_path, read_options), label, serializer=serializer)
+        artifact = opened.save(_value(value_or_path, read_options), label, serializer=serializer)
     finally:
         ingest.discard_temporary_files()
     if (standing := catalog.standing(dimensions)) and standing.came_at >= artifact.came_at:

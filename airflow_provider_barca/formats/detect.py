@@ -21,15 +21,15 @@ def is_instance(value: object, class_path: str) -> bool:
 
 
 def reader_for(cls: object) -> TableType | None:
-    """The reader that an annotation asks for, or None if it is not a table class."""
+    """Give the table type that an annotation asks for, or None if it is not a table class."""
     if not isinstance(cls, type):
         return None
-    for reader in TableType:
-        library, name = reader.value.split(".")
+    for as_type in TableType:
+        library, name = as_type.value.split(".")
         # A class of a library that nobody has imported cannot be in anyone's hands.
         table_class = getattr(sys.modules.get(library), name, None)
         if table_class is not None and table_class in cls.__mro__:
-            return reader
+            return as_type
     return None
 
 

@@ -37,26 +37,26 @@ def open_table(part: Part, *, eager: bool) -> Incoming:
     return ParquetTable(part.source, eager=eager)
 
 
-def from_memory(table: pa.Table, reader: TableType) -> Any:
-    return _convert(InMemory(table, pyarrow.outgoing(table).schema), reader, is_owned=False)
+def from_memory(table: pa.Table, as_type: TableType) -> Any:
+    return _convert(InMemory(table, pyarrow.outgoing(table).schema), as_type, is_owned=False)
 
 
-def read(parts: Sequence[Part], reader: TableType) -> Any:
-    if reader in (TableType.PANDAS, TableType.ARROW):
+def read(parts: Sequence[Part], as_type: TableType) -> Any:
+    if as_type in (TableType.PANDAS, TableType.ARROW):
         members = [(open_table(part, eager=True), part.dimensions) for part in parts]
         table = members[0][0] if len(parts) == 1 and not parts[0].dimensions else United(members)
-        return _convert(table, reader, is_owned=all(part.content.format != "arrow" for part in parts))
-    files = [_File(part, eager=not reader.is_lazy) for part in parts]
+        return _convert(table, as_type, is_owned=all(part.content.format != "arrow" for part in parts))
+    files = [_File(part, eager=not as_type.is_lazy) for part in parts]
     runs = [list(run) for _, run in groupby(files, key=lambda file: file.key)]
-    result = _scan(runs[0], reader) if len(runs) == 1 else _scan_all(runs, reader)
-    return result.lazy().collect() if reader is TableType.POLARS else result
+    result = _scan(runs[0], as_type) if len(runs) == 1 else _scan_all(runs, as_type)
+    return result.lazy().collect() if as_type is TableType.POLARS else result
 
 
-def _convert(table: Incoming, reader: TableType, *, is_owned: bool = False) -> Any:
-    library = arrow_side(reader)
-    if reader is TableType.PANDAS:
+def _convert(table: Incoming, as_type: TableType, *, is_owned: bool = False) -> Any:
+    library = arrow_side(as_type)
+    if as_type is TableType.PANDAS:
         return library.read(table, is_owned=is_owned)
-    return library.stream(table) if reader.is_lazy else library.read(table)
+    return library.stream(table) if as_type.is_lazy else library.read(table)
 
 
 class _File(Incoming):
@@ -90,13 +90,13 @@ class _File(Incoming):
         return self.part.content.details.get("signature") or scanning.identity(self.table), scan_key(self.part)
 
 
-def _scan(run: Sequence[_File], reader: TableType) -> Any:
+def _scan(run: Sequence[_File], as_type: TableType) -> Any:
     """Files that are alike, of which the first speaks for all."""
     first = run[0]
     parts = [file.part for file in run]
     sources = [part.source for part in parts]
     added = constants(parts, first.schema.names)
-    if first.part.content.format == "parquet" and reader is TableType.DUCKDB:
+    if first.part.content.format == "parquet" and as_type is TableType.DUCKDB:
         from airflow_provider_barca.formats.libraries import duckdb, duckdb_arrow
 
         if duckdb_arrow.scans_exactly(first.table, len(run)):
@@ -109,33 +109,33 @@ def _scan(run: Sequence[_File], reader: TableType) -> Any:
             polars_arrow.check(first.table)
             return polars_arrow.restore(polars.scan(sources, "parquet", added, eager=first.eager), first.schema)
     if len(run) == 1 and not added:
-        return _convert(first.table, reader)
-    return _convert(United([(file, file.part.dimensions) for file in run]), reader)
+        return _convert(first.table, as_type)
+    return _convert(United([(file, file.part.dimensions) for file in run]), as_type)
 
 
-def _scan_all(runs: Sequence[Sequence[_File]], reader: TableType) -> Any:
+def _scan_all(runs: Sequence[Sequence[_File]], as_type: TableType) -> Any:
     """Files with different schemas. Those whose types have to change go through Arrow, which checks each value."""
     schemas = [with_constants(run[0].schema, run[0].part.dimensions) for run in runs]
     schema = unite_schemas(schemas)
     by_name = {field.name: field for field in schema}
     everything = United([(file, file.part.dimensions) for run in runs for file in run], schema)
     if not len(schema) or any(types.is_interval(part.type) for field in schema for part in fields.walk(field)):
-        return _convert(everything, reader)  # whether intervals are durations is settled for all files together
-    library = arrow_side(reader)
+        return _convert(everything, as_type)  # whether intervals are durations is settled for all files together
+    library = arrow_side(as_type)
     library.check(United([(run[0], {}) for run in runs], schema))
     scans = []
     for run, own in zip(runs, schemas, strict=True):
         shown = fields.select(own, fields.visible(own))
         changed = [field.name for field in shown if not _fits(field, by_name[field.name])]
         if len(shown) and not changed:
-            scans.append(_scan(run, reader))
+            scans.append(_scan(run, as_type))
             continue
         table = United([(file, file.part.dimensions) for file in run], schema)
         columns = [position for position, name in enumerate(schema.names) if name in changed]
         for _ in table.stream(columns, fields.select(schema, columns)):  # to fail now, not in the middle of a query
             pass
-        scans.append(_convert(table, reader))
-    return library.unite(scans if reader is TableType.DUCKDB else [scan.lazy() for scan in scans], schema)
+        scans.append(_convert(table, as_type))
+    return library.unite(scans if as_type is TableType.DUCKDB else [scan.lazy() for scan in scans], schema)
 
 
 def _fits(own: pa.Field, united: pa.Field) -> bool:

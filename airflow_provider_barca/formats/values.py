@@ -46,10 +46,10 @@ def write(value: object, path: Path, *, serializer: str | None = None, allow_pic
         return content
 
 
-def read(source: Source, content: Content, reader: TableType | None = None) -> Any:
-    """The value in one artifact. A table arrives as `reader`'s type, or else as the type that was returned."""
-    if reader and content.table_type and content.format in (*TABLE_FORMATS, "pickle"):
-        return table_reading.read_parts([Part(source, content)], reader)
+def read(source: Source, content: Content, as_type: TableType | None = None) -> Any:
+    """The value in one artifact. A table arrives as `as_type`, or else as the type that was returned."""
+    if as_type and content.table_type and content.format in (*TABLE_FORMATS, "pickle"):
+        return table_reading.read_parts([Part(source, content)], as_type)
     return registry.of_format(content.format).read(source, content)
 
 

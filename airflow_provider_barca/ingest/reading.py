@@ -31,7 +31,7 @@ def is_table_file(name: str) -> bool:
 
 def read_delivered(
     files: Sequence[File],
-    reader: TableType,
+    as_type: TableType,
     read_options: Mapping[str, Any] | None = None,
     dimensions: Sequence[Mapping[str, str | int | bool]] | None = None,
 ) -> Any:
@@ -42,27 +42,27 @@ def read_delivered(
     options = parse_read_options(read_options)
     if not files:
         raise BarcaError("There are no delivered files to read as a table.")
-    if len(files) == 1 and not reader.is_lazy and _require_format(files[0], options) != "parquet":
+    if len(files) == 1 and not as_type.is_lazy and _require_format(files[0], options) != "parquet":
         import pyarrow as pa
 
         (table,) = _read_each(files, options, None)
         for name, value in (dimensions[0] if dimensions else {}).items():
             if name not in table.column_names:
                 table = table.append_column(name, pa.repeat(value, table.num_rows))
-        return formats.from_arrow(table, reader)
+        return formats.from_arrow(table, as_type)
     temporary_files = [new_temporary_file() for _ in files]
     with ExitStack() as cleanup:
         for temporary_file in temporary_files:
             cleanup.callback(temporary_file.unlink, missing_ok=True)
         try:
-            table = formats.read_foreign(_read_each(files, options, temporary_files), reader, dimensions)
+            table = formats.read_foreign(_read_each(files, options, temporary_files), as_type, dimensions)
         except BarcaError as error:
             message = str(error)
             for file, temporary_file in zip(files, temporary_files, strict=True):
                 message = message.replace(str(temporary_file), file.origin)
             error.args = (message,)
             raise
-        if reader.is_lazy:
+        if as_type.is_lazy:
             cleanup.pop_all()
         return table
 

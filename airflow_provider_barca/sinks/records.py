@@ -13,13 +13,12 @@ from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
 from airflow_provider_barca.sinks.destination import Destination
 from airflow_provider_barca.storage.locks import lock
-from airflow_provider_barca.store.artifact import Artifact, Producer
+from airflow_provider_barca.store.artifact import Artifact, ArtifactStore, Producer
 from airflow_provider_barca.store.lineage import StartingInput, first_lost
 from airflow_provider_barca.store.names import slug
 from airflow_provider_barca.store.partitions import PERIODS, Partition, sort_key
 from airflow_provider_barca.store.rank import Moment
 from airflow_provider_barca.store.records import encode_record, load_record
-from airflow_provider_barca.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +92,7 @@ class HiveLayout:
 
 
 class SinkRecords:
-    def __init__(self, store: Store, task_states: TaskStates) -> None:
+    def __init__(self, store: ArtifactStore, task_states: TaskStates) -> None:
         self._store = store
         self._objects = store.objects
         self._task_states = task_states

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import msgspec
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.formats.model import EXTENSIONS, FORMAT_PATTERN, Content
+from airflow_provider_barca.formats.file import File
+from airflow_provider_barca.formats.model import EXTENSIONS, FORMAT_PATTERN, Content, TableType
+from airflow_provider_barca.storage.object_store import ObjectStore
 from airflow_provider_barca.store.lineage import InputRecord, Lineage, StartingInput
 from airflow_provider_barca.store.names import short_hash, slug
 from airflow_provider_barca.store.partitions import Partition, make_partition, partition_id
 from airflow_provider_barca.store.rank import Moment, Rank, now
 from airflow_provider_barca.store.records import FORMAT_VERSION, load_record, parse_record
-
-if TYPE_CHECKING:
-    from airflow_provider_barca.store.store import Store
 
 ARTIFACTS_FOLDER = "artifacts/"
 HOLDS_ROW = "xcom row"
@@ -109,11 +108,27 @@ class Description:
     details: Mapping[str, Any]
 
 
+class ArtifactStore(Protocol):
+    """What an artifact needs of the store that holds it. `Store` has the methods' descriptions."""
+
+    objects: ObjectStore
+
+    def load(self, artifact: Artifact, table_type: TableType | None = None, /) -> Any: ...
+    def load_bytes(self, artifact: Artifact) -> bytes: ...
+    def load_table(self, artifacts: Sequence[Artifact], table_type: TableType, /) -> Any: ...
+    def load_lineage(self, label: Label) -> Lineage: ...
+    def open_file(self, artifact: Artifact) -> File: ...
+    def compact(self, artifact: Artifact) -> Artifact: ...
+    def unpack(self, artifact: Artifact) -> Any: ...
+    def read_as(self, artifact: Artifact, as_type: Any) -> Any: ...
+    def as_html(self, artifact: Artifact) -> str: ...
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Artifact(Reference):
     """A stored result, with nothing loaded. Annotate a parameter with this class to get one."""
 
-    store: Store = field(compare=False)
+    store: ArtifactStore = field(compare=False)
     adds_dimensions: bool = field(default=False, compare=False)
     """Whether a table gains its partition as columns, as it does when it comes from a Dataset."""
     small_json: bytes | None = field(default=None, compare=False)
@@ -122,7 +137,7 @@ class Artifact(Reference):
     """The parts of a whole result, if no file lists them."""
 
     @classmethod
-    def parse(cls, record: Any, store: Store, where: str = "An artifact's reference") -> Artifact:
+    def parse(cls, record: Any, store: ArtifactStore, where: str = "An artifact's reference") -> Artifact:
         fields = parse_record(record, dict, where)
         reference = parse_record(fields, Reference, where)
         if fields["version"] == 1:

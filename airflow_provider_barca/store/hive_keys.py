@@ -15,7 +15,7 @@ from airflow_provider_barca.utils.temporary_files import new_temporary_file
 _FILE_NUMBER = "__barca_file_number__"
 
 
-def read_with_keys(deliveries: Sequence[Delivery], reader: TableType) -> Any:
+def read_with_keys(deliveries: Sequence[Delivery], as_type: TableType) -> Any:
     """One table of the files, with their keys as columns. Unlike a dimension, a key may be null or of any type."""
     import pyarrow as pa
 
@@ -24,7 +24,7 @@ def read_with_keys(deliveries: Sequence[Delivery], reader: TableType) -> Any:
     keys = [_typed(each.partition, each.key_types) for each in deliveries]
     if all(key.is_valid and key.type in (pa.string(), pa.int64(), pa.bool_()) for own in keys for key in own.values()):
         dimensions = [{name: key.as_py() for name, key in own.items()} for own in keys]
-        return ingest.read_delivered(files, reader, options, dimensions)
+        return ingest.read_delivered(files, as_type, options, dimensions)
 
     import polars as pl
 
@@ -34,10 +34,10 @@ def read_with_keys(deliveries: Sequence[Delivery], reader: TableType) -> Any:
     rows = [pl.DataFrame(pa.table({name: pa.repeat(key, 1) for name, key in own.items()})) for own in keys]
     by_file = pl.concat(rows, how="diagonal_relaxed").drop(table.collect_schema().names(), strict=False)
     table = table.with_columns(pl.lit(key).gather(pl.col(_FILE_NUMBER)) for key in by_file).drop(_FILE_NUMBER)
-    if reader in (TableType.POLARS, TableType.POLARS_LAZY):
-        return table if reader.is_lazy else table.collect()
+    if as_type in (TableType.POLARS, TableType.POLARS_LAZY):
+        return table if as_type.is_lazy else table.collect()
     content = formats.write(table, temporary_file := new_temporary_file(), allow_pickle=False)
-    return formats.read(LocalSource(temporary_file), content, reader)
+    return formats.read(LocalSource(temporary_file), content, as_type)
 
 
 def _typed(partition: Mapping[str, Any], packed_types: str) -> dict[str, Any]:

@@ -74,28 +74,28 @@ def _read(value: Any, hint: TypeHint) -> Any:
             return lone if isinstance(lone, list | tuple) and not hint.of_item(0).is_for_many else [lone]
         value = value if hint.is_for_many else value[0]
     if is_unread(value):
-        if hint.is_for_many and not hint.readers and _stands_for_a_list_of_one(value, hint.of_item(0)):
+        if hint.is_for_many and not hint.table_types and _stands_for_a_list_of_one(value, hint.of_item(0)):
             return [_read(value, hint.of_item(0))]
         return _read_artifact(value, hint) if isinstance(value, Artifact) else _read_delivery(value, hint)
-    if (kind := table_type(value)) and hint.readers and kind not in hint.readers:
+    if (kind := table_type(value)) and hint.table_types and kind not in hint.table_types:
         raise BarcaError(
             f"A {kind.value} that was not stored as a table of its own cannot be read as {hint}. "
             "Ask for the type that it has, or have a step return the table."
         )
-    if isinstance(value, list) and not value and hint.readers and not hint.is_for_many:
+    if isinstance(value, list) and not value and hint.table_types and not hint.is_for_many:
         if hint.allows_none:
             return None
         raise BarcaError(f"One table was asked for, but none was produced. To allow that, ask for `{hint} | None`.")
     if not holds(value, is_unread):
         return [] if isinstance(value, Batch) else value
     if isinstance(value, dict):
-        if hint.readers:
+        if hint.table_types:
             raise BarcaError(
                 f"One table was asked for, but there are the outputs {list(value)}. Pass one: result[key]."
             )
         return {key: _read(item, hint.of_value(key)) for key, item in value.items()}
     if not hint.is_for_many:
-        if hint.readers:
+        if hint.table_types:
             return _unite(value, hint)
         if hint.is_for(Artifact) or hint.is_for(File):
             raise BarcaError(f"One {hint} was asked for, but there is a list of {len(value)}. Ask for list[{hint}].")
@@ -116,16 +116,18 @@ def _read_artifact(artifact: Artifact, hint: TypeHint) -> Any:
     if artifact.holds_row:
         return _read(store.unpack(artifact), hint)
     if artifact.format == "file":
-        if hint.readers:
-            return ingest.read_delivered([store.open_file(artifact)], hint.readers[0], {}, [artifact.columns_to_add])
+        if hint.table_types:
+            return ingest.read_delivered(
+                [store.open_file(artifact)], hint.table_types[0], {}, [artifact.columns_to_add]
+            )
         if hint.is_for(bytes):
             return store.load_bytes(artifact)
         return store.open_file(artifact) if hint.is_for(File) else store.load(artifact)
-    if not artifact.table_type or (artifact.format == "pickle" and not hint.readers):
+    if not artifact.table_type or (artifact.format == "pickle" and not hint.table_types):
         return store.load(artifact)
     if hint.is_for(File):
         return store.open_file(artifact)
-    return store.load(artifact, _reader(hint, artifact.table_type))
+    return store.load(artifact, _table_type(hint, artifact.table_type))
 
 
 def _read_delivery(delivery: Delivery, hint: TypeHint) -> Any:
@@ -134,17 +136,17 @@ def _read_delivery(delivery: Delivery, hint: TypeHint) -> Any:
     if hint.is_for(bytes):
         return delivery.file().read_bytes()
     is_table = ingest.is_table_file(delivery.key) or "format" in delivery.read_options
-    if hint.is_for(File) or not (is_table or hint.readers):
+    if hint.is_for(File) or not (is_table or hint.table_types):
         return delivery.file()
-    return _read_deliveries([delivery], _reader(hint))
+    return _read_deliveries([delivery], _table_type(hint))
 
 
-def _read_deliveries(deliveries: Sequence[Delivery], reader: TableType) -> Any:
+def _read_deliveries(deliveries: Sequence[Delivery], as_type: TableType) -> Any:
     if any(each.key_types or None in each.columns_to_add.values() for each in deliveries):
-        return read_with_keys(deliveries, reader)
+        return read_with_keys(deliveries, as_type)
     files = [each.file() for each in deliveries]
     columns = [each.columns_to_add for each in deliveries]
-    return ingest.read_delivered(files, reader, deliveries[0].read_options, columns)
+    return ingest.read_delivered(files, as_type, deliveries[0].read_options, columns)
 
 
 def _unite(value: Sequence[Any], hint: TypeHint) -> Any:
@@ -152,10 +154,10 @@ def _unite(value: Sequence[Any], hint: TypeHint) -> Any:
     if not items:
         return _read([], hint)
     if all(isinstance(item, Artifact) and item.table_type for item in items):
-        return items[0].store.load_table(items, _reader(hint, items[0].table_type))
+        return items[0].store.load_table(items, _table_type(hint, items[0].table_type))
     if all(isinstance(item, Delivery) for item in items):
         if all(item.read_options == items[0].read_options for item in items):
-            return _read_deliveries(items, _reader(hint))
+            return _read_deliveries(items, _table_type(hint))
         raise BarcaError(f"Files with different read_options cannot be read as one table. Ask for list[{hint}].")
     odd = next(item for item in items if not (isinstance(item, Artifact) and item.table_type))
     raise BarcaError(
@@ -173,9 +175,9 @@ def is_none(item: Any) -> bool:
     return item is None
 
 
-def _reader(hint: TypeHint, returned: TableType | None = None) -> TableType:
-    if hint.readers:
-        return returned if returned in hint.readers else hint.readers[0]
+def _table_type(hint: TypeHint, returned: TableType | None = None) -> TableType:
+    if hint.table_types:
+        return returned if returned in hint.table_types else hint.table_types[0]
     if hint.is_open:
         return TableType.PANDAS
     raise BarcaError(

@@ -18,10 +18,12 @@ from airflow_provider_barca.formats.file import File
 from airflow_provider_barca.formats.model import Part, TableType
 from airflow_provider_barca.formats.source import Source
 from airflow_provider_barca.storage.object_store import ObjectStore
+from airflow_provider_barca.store import preview
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, HOLDS_ROW, Artifact, Description, Label, folder_of
 from airflow_provider_barca.store.integrity import check_digest, check_size
 from airflow_provider_barca.store.lineage import Lineage
 from airflow_provider_barca.store.rank import now
+from airflow_provider_barca.store.reading import load_as
 from airflow_provider_barca.store.records import encode_record, load_record
 from airflow_provider_barca.store.writing import write_artifact
 from airflow_provider_barca.utils.threads import map_in_threads
@@ -40,8 +42,6 @@ class Store:
     """
     :param pickle_refusal: why pickles may not be used here and now, or None if they may.
     :param decode_row: the value of the XCom row that an artifact holds.
-    :param read_as: an artifact as a parameter with some annotation would get it.
-    :param as_html: an artifact as a notebook shows it.
     """
 
     def __init__(
@@ -49,13 +49,9 @@ class Store:
         objects: ObjectStore,
         *,
         pickle_refusal: Callable[[], str | None],
-        decode_row: Callable[[Any, Artifact], Any],
-        read_as: Callable[[Artifact, Any], Any],
-        as_html: Callable[[Artifact], str],
+        decode_row: Callable[[Any, Callable[[], Store]], Any],
     ) -> None:
         self.objects = objects
-        self.read_as = read_as
-        self.as_html = as_html
         self._pickle_refusal = pickle_refusal
         self._decode_row = decode_row
         self._lineages: dict[str, Lineage] = {}
@@ -114,43 +110,50 @@ class Store:
         """Store an XCom row. It is already in Airflow's encoding, which is the standard library's JSON."""
         return replace(self.save(json.dumps(row).encode(), label), format="json", returned=HOLDS_ROW)
 
-    def load(self, artifact: Artifact, reader: TableType | None = None) -> Any:
-        """The value; a table as `reader` asks, else as the type that was returned."""
+    def load(self, artifact: Artifact, as_type: TableType | None = None) -> Any:
+        """Load the value; a table as `as_type` asks, else as the type that was returned."""
         if artifact.returned == "File":
             return self.open_file(artifact)
         if artifact.table_type and artifact.columns_to_add:
-            return self.load_table([artifact], reader or artifact.table_type)
-        with self._checked([artifact], reader or artifact.table_type) as (source,):
-            return formats.read(source, artifact, reader)
+            return self.load_table([artifact], as_type or artifact.table_type)
+        with self._checked([artifact], as_type or artifact.table_type) as (source,):
+            return formats.read(source, artifact, as_type)
+
+    def read_as(self, artifact: Artifact, as_type: Any) -> Any:
+        """Load it as a parameter with that annotation would get it."""
+        return load_as(artifact, as_type)
+
+    def as_html(self, artifact: Artifact) -> str:
+        return preview.as_html(artifact)
 
     def load_bytes(self, artifact: Artifact) -> bytes:
         with self._checked([artifact], None) as (source,):
             return bytes(source.read())
 
     def unpack(self, artifact: Artifact) -> Any:
-        """The value of the row that an artifact holds, with the artifacts in it left unread."""
-        return self._decode_row(json.loads(self.load_bytes(artifact)), artifact)
+        """Load the value of the row that an artifact holds, with the artifacts in it left unread."""
+        return self._decode_row(json.loads(self.load_bytes(artifact)), lambda: self)
 
-    def load_table(self, artifacts: Sequence[Artifact], reader: TableType) -> Any:
-        """Several tables as one, united by column name."""
-        with self._checked(artifacts, reader) as sources:
+    def load_table(self, artifacts: Sequence[Artifact], as_type: TableType) -> Any:
+        """Load several tables as one, united by column name."""
+        with self._checked(artifacts, as_type) as sources:
             parts = [Part(source, each, each.columns_to_add) for source, each in zip(sources, artifacts, strict=True)]
-            return formats.read_parts(parts, reader)
+            return formats.read_parts(parts, as_type)
 
     def open_file(self, artifact: Artifact) -> File:
-        """The stored file itself, whatever its format."""
+        """Open the stored file itself, whatever its format."""
         with self._checked([artifact], TableType.POLARS_LAZY) as (source,):
             name = artifact.details.get("name")
             return File.from_source(source, size_bytes=artifact.size_bytes, version=artifact.digest, name=name)
 
     @contextmanager
-    def _checked(self, artifacts: Sequence[Artifact], reader: TableType | None) -> Iterator[list[Source]]:
-        """Sources to read. Nothing that was read leaves the block unless the artifacts are sound."""
+    def _checked(self, artifacts: Sequence[Artifact], as_type: TableType | None) -> Iterator[list[Source]]:
+        """Give sources to read. Nothing that was read leaves the block unless the artifacts are sound."""
         sources = [self.objects.source(artifact.key, artifact.size_bytes) for artifact in artifacts]
         size = sum(artifact.size_bytes for artifact in artifacts)
         pickles = [artifact for artifact in artifacts if artifact.format == "pickle"]
         # A digest reads every byte, which would undo a lazy scan of anything but a small local file.
-        is_scan = reader and reader.is_lazy and all(each.table_type or each.format == "file" for each in artifacts)
+        is_scan = as_type and as_type.is_lazy and all(each.table_type or each.format == "file" for each in artifacts)
         by_size = is_scan and not pickles and not (self.objects.is_local and size <= _LAZY_DIGEST_BYTES)
 
         def check(artifact: Artifact, source: Source) -> None:

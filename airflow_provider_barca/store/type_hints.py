@@ -26,14 +26,14 @@ class Unresolved:
 
 
 class TypeHint:
-    """Aliases, `Annotated` and unions are undone. `readers` are the table types among what is left."""
+    """Aliases, `Annotated` and unions are undone. `table_types` are the table types among what is left."""
 
     def __init__(self, annotation: Any = None) -> None:
         self.annotation = annotation
         options = _options(annotation)
         self.allows_none = type(None) in options
         self._options = [option for option in options if option is not type(None)]
-        self.readers: list[TableType] = [reader for option in self._options if (reader := _reader(option))]
+        self.table_types: list[TableType] = [reader for option in self._options if (reader := _table_type(option))]
 
     @property
     def is_open(self) -> bool:
@@ -77,6 +77,6 @@ def _options(annotation: Any) -> list[Any]:
     return [annotation]
 
 
-def _reader(option: Any) -> TableType | None:
+def _table_type(option: Any) -> TableType | None:
     kind = get_origin(option) or option  # Such as pandera's DataFrame[Schema].
     return reader_for(kind) if isinstance(kind, type) else None

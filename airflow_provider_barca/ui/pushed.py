@@ -12,7 +12,7 @@ from airflow_provider_barca.compat.database.xcoms import task_xcoms
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, parts_of, run_folder
+from airflow_provider_barca.store.artifact import LISTS_PARTS, Artifact, ArtifactStore, parts_of, run_folder
 from airflow_provider_barca.store.store import Store
 from airflow_provider_barca.utils.nesting import find
 
@@ -70,7 +70,7 @@ def with_members(item: Item) -> list[Item]:
     return [item]
 
 
-def _artifacts_in(row: Any, store: Store) -> Iterator[Artifact]:
+def _artifacts_in(row: Any, store: ArtifactStore) -> Iterator[Artifact]:
     for tagged in find(row, lambda item: isinstance(item, dict) and ARTIFACT in item):
         with suppress(BarcaError):  # A user's own dict may look like a reference.
             yield Artifact.parse(tagged[ARTIFACT], store)

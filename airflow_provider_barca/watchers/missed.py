@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
+
+import msgspec
 
 from airflow_provider_barca.compat.database.consumers import (
     Consumer,
@@ -16,6 +18,7 @@ from airflow_provider_barca.compat.database.consumers import (
 from airflow_provider_barca.compat.database.runs import manual_runs
 from airflow_provider_barca.compat.xcom_rows import ARTIFACT
 from airflow_provider_barca.datasets.context import REPLAYED_EVENTS
+from airflow_provider_barca.store.rank import Moment
 from airflow_provider_barca.watchers.ledger import event_id
 
 _EVENTS_SAMPLED = 20
@@ -32,15 +35,33 @@ def cursor_of(consumer: Consumer) -> dt.datetime | None:
 
 
 def missed_events(consumer: Consumer, cursor: dt.datetime) -> list[int]:
-    """List the ids of the events after `cursor` that it still needs: each of a watcher's, and each partition's last."""
+    """List the ids of the events after `cursor` that it still needs."""
     if not first_not_given_at(consumer, cursor):
         return []
     replayed_at = _replays(consumer, cursor)
-    last: dict[Hashable, int | None] = {}
-    for event in events_after(consumer, cursor):
-        if subject := _subject(event.extra):
-            last[subject] = None if event.was_given or event.at < replayed_at.get(subject, event.at) else event.id
-    return sorted(filter(None, last.values()))
+    events = still_current(events_after(consumer, cursor))
+    lacked = (
+        each for each in events if not each.was_given and each.at >= replayed_at.get(_subject(each.extra), each.at)
+    )
+    return sorted(event.id for event in lacked)
+
+
+def still_current(events: Iterable[Any]) -> list[Any]:
+    """Of events in their order, keep each of a watcher's, and for each partition that of the result which came last."""
+    last: dict[Hashable, Any] = {}
+    for event in events:
+        # Of two tasks that end together, Airflow may record the outranked one's event second.
+        if (subject := _subject(event.extra)) and _came_at(event) >= _came_at(last.get(subject, event)):
+            last[subject] = event
+    return list(last.values())
+
+
+def _came_at(event: Any) -> dt.datetime:
+    try:
+        reference = event.extra[ARTIFACT]
+        return msgspec.convert(reference.get("published_at") or reference["stored_at"], Moment)
+    except (KeyError, AttributeError, msgspec.ValidationError):  # A watcher's event, or one that was made by hand.
+        return dt.datetime.min.replace(tzinfo=dt.UTC)
 
 
 def _replays(consumer: Consumer, since: dt.datetime) -> dict[Hashable, dt.datetime]:

@@ -1,12 +1,12 @@
 """The driver over the simulated scheduler. The same seed gives the same order of events."""
 
-import json
 import os
 import time
 from contextlib import ExitStack
 from functools import partial
 from unittest import mock
 
+from airflow_provider_barca.watchers.missed import still_current
 from tests.histories import pipeline
 from tests.histories.driver import Driver, Run, Task, midnight, partition_of
 from tests.histories.simulated.records import FINISHED
@@ -100,9 +100,7 @@ class InProcess(Driver):
 
     def unpause(self, dag):
         missed = self._scheduler.paused.pop(self._id(dag))
-        # Each event of a watcher, and of a Dataset the last for each partition.
-        last = {json.dumps(partition_of(each.extra), sort_keys=True) if each.source else each: each for each in missed}
-        self._scheduler.queued[self._id(dag)] += sorted(last.values(), key=lambda event: event.id)
+        self._scheduler.queued[self._id(dag)] += sorted(still_current(missed), key=lambda event: event.id)
 
     def replay(self, dag, partition):
         extra = [each for each in self.events(dag) if partition_of(each) == partition][-1]

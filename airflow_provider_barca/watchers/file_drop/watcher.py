@@ -119,8 +119,8 @@ class DropWatcher(Watcher):
         await in_thread(self.ledger.objects.delete, list(map(self.ledger.key, names)))
 
     async def _follow(self) -> None:
-        await self._repeat_handed_back()
         start = await in_thread(self.ledger.load, "start", _Start)
+        await self._repeat_handed_back()
         if not (start or self._ignores):
             start = await in_thread(self.ledger.save_once, "start", _Start({}))
         self._ignored = start.ignored if start else {}
