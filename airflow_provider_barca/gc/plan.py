@@ -12,13 +12,14 @@ from typing import Any
 from airflow_provider_barca.cache.records import CACHE_FOLDER
 from airflow_provider_barca.catalog.catalog import REAL_RESULTS, Catalog
 from airflow_provider_barca.catalog.entries import task_run_hash
+from airflow_provider_barca.compat.database.task_instances import attempt_states
 from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.pins import PINS_FOLDER
 from airflow_provider_barca.gc import inventory, notes, results
 from airflow_provider_barca.gc.activity import Activity, read_activity
 from airflow_provider_barca.gc.inventory import Record, Shelf, mentions, read_all
 from airflow_provider_barca.gc.leftovers import find_leftovers
-from airflow_provider_barca.gc.ownership import attempt_states, check_ownership
+from airflow_provider_barca.gc.ownership import check_ownership
 from airflow_provider_barca.storage.object_store import Leftover, ObjectInfo, ObjectStore
 from airflow_provider_barca.store.artifact import ARTIFACTS_FOLDER, KEY_PATTERN
 from airflow_provider_barca.store.names import slug
@@ -53,7 +54,7 @@ class Plan:
 
 
 def held_by_tasks(objects: ObjectStore, activity: Activity, cutoff: float) -> set[str]:
-    """The files that runs, events and tests refer to."""
+    """Find the files that runs, events and tests refer to."""
     pins = objects.scan(PINS_FOLDER)
     live = activity.unfinished | activity.ended_lately
     holders = [
@@ -70,7 +71,7 @@ def held_by_tasks(objects: ObjectStore, activity: Activity, cutoff: float) -> se
 
 
 def may_be_hitting(note: ObjectInfo, activity: Activity) -> bool:
-    """Whether a task that could have read the cache's records before they went is still executing."""
+    """Tell whether a task that could have read the cache's records before they went is still executing."""
     return activity.executing.get(_owner(note.key, HITS_FOLDER), math.inf) <= note.modified + UNKNOWN_WRITER_SECONDS
 
 
@@ -95,11 +96,11 @@ class GcPlanner:
         catalogued = {record.file for record in records}
         self._other_files = [info for key, info in self._files.items() if key not in catalogued]
         self._not_rows = catalogued - {record.file for record in records if record.holds_row}
-        self._states = attempt_states(record.producer for record in real)
+        self._states = attempt_states(record.producer.attempt for record in real)
         check_ownership(real, self._other_files, self._states, self._activity, is_sole_deployment=is_sole_deployment)
 
     def plan(self, within: Plan | None = None) -> Plan:
-        """With `within`, no file goes that it does not list."""
+        """Decide what to remove. With `within`, no file goes that it does not list."""
         kept = held_by_tasks(self._objects, self._activity, self._cutoff) | self._files_in_the_making()
         kept |= {key for key, info in self._files.items() if info.modified >= self._cutoff}
         kept |= {record.file for shelf in self._shelves for record in self._needed(shelf)}
@@ -120,7 +121,7 @@ class GcPlanner:
         return plan
 
     def _files_in_the_making(self) -> set[str]:
-        """Those that no record has yet, or that plain tasks pushed. Their folder names their run."""
+        """Find the files to keep that have no record yet, or that plain tasks pushed. Their folder names their run."""
         unfinished, known = ({run for _, run in runs} for runs in (self._activity.unfinished, self._activity.runs))
         return {
             info.key
@@ -183,7 +184,7 @@ class GcPlanner:
             plan.records += results.unused_marks(entries, shelf, self._objects)
 
     def _add_cache(self, plan: Plan, kept: set[str]) -> None:
-        """The cache keeps no file. Losing one of its records costs a miss, and nothing else."""
+        """Add the cache's records to the plan. They keep no file, and losing one costs only a miss."""
         tasks = f"{CACHE_FOLDER}tasks/"
         remembered = []
         for info in self._objects.scan(CACHE_FOLDER):
@@ -219,6 +220,6 @@ class GcPlanner:
 
 
 def _owner(key: str, folder: str) -> tuple[str, str]:
-    """The two levels under `folder`: a Dag, and its run or task."""
+    """Give the two levels of a key under `folder`: a Dag, and its run or task."""
     dag, _, rest = key.removeprefix(folder).partition("/")
     return dag, rest.partition("/")[0]

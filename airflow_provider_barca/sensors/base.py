@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, TaskDeferralTimeout
 
+from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError, NotReady, StoreUnavailableError
 from airflow_provider_barca.listing.timing import seconds
-from airflow_provider_barca.settings import require_backend
 from airflow_provider_barca.utils.option_types import A_PARTITION, check_type
 
 if TYPE_CHECKING:
@@ -66,11 +66,11 @@ class BarcaSensor(BaseSensorOperator):
         self._missing: str | None = None
 
     def check(self, context: Context, hint: Any = None) -> Any:
-        """The sensor's result, or `NotReady` with what is missing. `hint` is what the trigger returned."""
+        """Give the sensor's result, or raise `NotReady` with what is missing. `hint` is what the trigger returned."""
         raise NotImplementedError
 
     def describe(self) -> str:
-        """What is awaited, to follow the words "waiting for"."""
+        """Name what is awaited, to follow the words "waiting for"."""
         raise NotImplementedError
 
     def make_trigger(self, **timing: Any) -> WaitTrigger:
@@ -80,11 +80,11 @@ class BarcaSensor(BaseSensorOperator):
         return 60
 
     def describe_instead(self) -> str:
-        """A sentence for the timeout's message, on what was there instead."""
+        """Say what was there instead, in a sentence for the timeout's message."""
         return ""
 
     def _check_templated(self) -> None:
-        """When the Dag is parsed, and again once rendered, for what another task or a function was to give."""
+        """Check the types of templated arguments, at parsing and again once they are rendered."""
         for name in self.template_fields:
             if name in _TEMPLATED:
                 value = getattr(self, name, None)
@@ -136,14 +136,14 @@ class BarcaSensor(BaseSensorOperator):
 
     def _check_or_defer(self, context: Context, deadline: float, hint: Any = None) -> Any:
         try:
-            outcome = self.poke(context, hint)
+            poked = self.poke(context, hint)
         except AirflowSkipException:
             raise
         except Exception as error:
             self._fail(error)
         else:
-            if outcome:
-                return outcome.xcom_value
+            if poked:
+                return poked.xcom_value
         remaining = deadline - time.time()
         if remaining <= 0:
             raise self._timeout_error()
@@ -156,7 +156,7 @@ class BarcaSensor(BaseSensorOperator):
         )
 
     def _fail(self, error: Exception) -> None:
-        """Airflow's `silent_fail` and `never_fail`, which its own loop applies in the other modes."""
+        """Apply Airflow's `silent_fail` and `never_fail`, as its own loop does in the other modes."""
         if self.silent_fail:
             self._missing = str(error)
             self.log.error("The check failed, and will be made again: %s", error)
