@@ -67,16 +67,17 @@ def write(writer, reference, folder):
             shutil.copyfile(source, target)
     else:
         from airflow_provider_barca.compat.task_states import AirflowTaskStates
-        from airflow_provider_barca.sinks.declaration import Sink
         from airflow_provider_barca.sinks.export import export
+        from airflow_provider_barca.sinks.hive import HiveSink
         from airflow_provider_barca.sinks.records import SinkRecords
+        from airflow_provider_barca.sinks.single import FileSink
         from airflow_provider_barca.store.artifact import Artifact
 
-        sink = Sink(f"{target}/", partition_by=("day",)) if writer == "barca" else Sink(f"{target}.parquet")
+        sink = HiveSink(f"{target}/", partition_by=("day",)) if writer == "barca" else FileSink(f"{target}.parquet")
         artifact = Artifact.parse(record, open_store())
 
         def action():
-            export(sink, sink.path, artifact, SinkRecords(open_store(f"{folder}/ledger"), AirflowTaskStates()))
+            export(sink, sink.path, artifact, SinkRecords(open_store(f"{folder}/records"), AirflowTaskStates()))
 
     start, cpu = time.perf_counter(), time.process_time()
     action()

@@ -12,7 +12,7 @@ from airflow_provider_barca.cache.options import Cache
 from airflow_provider_barca.datasets.context import check_dimension_names
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import SERIALIZERS
-from airflow_provider_barca.sinks.declaration import Sink
+from airflow_provider_barca.sinks.base import Sink
 from airflow_provider_barca.utils.option_types import check_type, names_in
 
 _EMIT_MODES = ("always", "changed", "never")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from airflow_provider_barca.storage.locks import Guard
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.names import short_hash
 from airflow_provider_barca.utils.threads import map_in_threads
@@ -24,10 +25,10 @@ class Destination:
     :ivar guard: called before each change, and raises if the writer has lost its lock.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, guard: Guard = lambda: None) -> None:
         self.objects = open_object_store(url, private=False)
         self.root = self.objects.locate("") if self.objects.is_local else url
-        self.guard: Callable[[], None] = lambda: None
+        self.guard = guard
 
     def identity(self, key: str) -> str:
         """Equal for all spellings of one place."""

@@ -1,13 +1,11 @@
-"""All the sinks of one step, written from what it stored."""
+"""All the sinks of one step, written from what it stored: each under a lock, and only if the result outranks."""
 
 from __future__ import annotations
 
-import logging
-import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +15,10 @@ from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.sinks.declaration import Sink
-from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.hive import empty_partition, write_dataset
-from airflow_provider_barca.sinks.paths import render_path
+from airflow_provider_barca.sinks.base import Export, Sink, Target
 from airflow_provider_barca.sinks.records import SinkRecords, Writer
-from airflow_provider_barca.sinks.single import write_file
-from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.names import short_hash
-
-log = logging.getLogger(__name__)
 
 SCRATCH_EXPORTS: ContextVar[str | None] = ContextVar("barca_scratch_exports", default=None)
 """While it names a folder, every sink writes under that, whatever its path says."""
@@ -37,18 +28,17 @@ def export_all(
     sinks: Sequence[Sink], artifacts: Mapping[str | None, Artifact], names: Mapping[str, Any], environment: Environment
 ) -> None:
     """Try every sink, then fail if any did. `names` are what the paths see, beside each artifact's `output`."""
-    scratch = SCRATCH_EXPORTS.get()
     failures: list[tuple[Sink, Exception]] = []
     for sink in sinks:
         try:
             targets = {
-                render_path(sink.path, {**names, "output": output} if output else names, environment): artifact
+                sink.render({**names, "output": output} if output else names, environment): artifact
                 for output, artifact in artifacts.items()
             }
             if len(targets) < len(artifacts):
                 raise BarcaError(f"The outputs {list(artifacts)} need a path each. Put {{{{ output }}}} in it.")
             for url, artifact in targets.items():
-                export(sink, _inside(scratch, url) if scratch else url, artifact, _records(artifact))
+                export(sink, _redirected(sink, url), artifact, _records(artifact))
         except Exception as error:
             failures.append((sink, error))
     if failures:
@@ -56,42 +46,54 @@ def export_all(
         raise BarcaError("\n".join(reasons)) from failures[0][1]
 
 
-def export(sink: Sink, url: str, artifact: Artifact, ledger: SinkRecords) -> None:
-    writer = Writer.of(
-        artifact, short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
-    )
-    with tempfile.TemporaryDirectory(prefix="barca-") as staging:
-        try:
-            (write_dataset if sink.is_hive else write_file)(sink, url, artifact, writer, ledger, Path(staging))
-        except InexactError as error:
-            raise BarcaError(
-                f"Its format cannot hold the result exactly: {error}. Convert that, or export in another format."
-            ) from error
-        except OSError as error:
-            raise BarcaError(f"{error}. Check that folder, its permissions and its free space.") from error
+def export(sink: Sink, url: str, artifact: Artifact, records: SinkRecords) -> None:
+    content = short_hash(artifact.digest, repr(artifact.details), repr(sink), repr(artifact.partition))
+    try:
+        with _locked(url, sink.target(url, artifact), artifact, content, records) as held:
+            _apply(sink, sink.write, held)
+    except InexactError as error:
+        raise BarcaError(
+            f"Its format cannot hold the result exactly: {error}. Convert that, or export in another format."
+        ) from error
+    except OSError as error:
+        raise BarcaError(f"{error}. Check that folder, its permissions and its free space.") from error
 
 
 def empty_exports(sinks: Sequence[Sink], result: Artifact, names: Mapping[str, Any], environment: Environment) -> None:
-    """A result with no parts empties its partition of each Hive dataset, and removes a file that held its partition."""
-    ledger = _records(result)
-    writer = Writer.of(result, result.content_digest)
+    """Empty each target that holds the partition of a result with no parts."""
+    records = _records(result)
     for sink in sinks:
         try:
-            url = render_path(sink.path, names, environment)
+            url = sink.render(names, environment)
         except BarcaError:
             continue  # Its path needs the arguments of a map index, so it is no target of this result.
-        url = _inside(scratch, url) if (scratch := SCRATCH_EXPORTS.get()) else url
-        if sink.is_hive:
-            empty_partition(sink, url, result, writer, ledger)
-            continue
-        folder, slash, name = url.rpartition("/")
-        with ledger.hold(destination := Destination(folder + slash or "."), name) as written:
-            earlier = written.writers.values()
-            is_ours = [(each.dataset, each.partition) for each in earlier] == [(result.dataset, result.partition)]
-            if is_ours and not ledger.yields_to(earlier, writer, destination.objects.locate(name)):
-                present = destination.objects.stat(name)
-                destination.remove([name], {name: present.version} if present else {})
-                ledger.write(destination.identity(name), replace(written, files={}, writers={"": writer}, content=""))
+        url = _redirected(sink, url)
+        if target := sink.target_to_empty(url, result, records):
+            with _locked(url, target, result, result.content_digest, records) as held:
+                holds = [(each.dataset, each.partition) for each in held.written.writers.values()]
+                if not target.is_shared or holds == [(result.dataset, result.partition)]:
+                    _apply(sink, sink.empty, held)
+
+
+@contextmanager
+def _locked(url: str, target: Target, result: Artifact, content: str, records: SinkRecords) -> Iterator[Export]:
+    writer = Writer.of(result, content)
+    with tempfile.TemporaryDirectory(prefix="barca-") as staging, records.hold(target.identity) as (written, guard):
+        written.root = target.root
+        yield Export(url, result, target, writer, written, content, guard, Path(staging), records)
+
+
+def _apply(sink: Sink, change: Callable[[Export], None], held: Export) -> None:
+    """Make the change unless an earlier writer outranks this one, and record it."""
+    sink.check(held)
+    is_whole = not held.target.is_ranked_in_parts
+    if is_whole and held.yields_to(held.written.writers.values(), held.target.location):
+        return
+    change(held)
+    if is_whole:
+        held.written.writers = {"": held.writer}
+    held.written.content = held.content
+    held.save_record()
 
 
 def _records(artifact: Artifact) -> SinkRecords:
@@ -99,6 +101,5 @@ def _records(artifact: Artifact) -> SinkRecords:
     return SinkRecords(open_store(f"{scratch}/.records") if scratch else artifact.store, AirflowTaskStates())
 
 
-def _inside(scratch: str, url: str) -> str:
-    location = open_object_store(url).locate("").replace("://", "/")
-    return scratch + os.path.normpath("/" + location.lstrip("/")) + "/" * url.endswith("/")
+def _redirected(sink: Sink, url: str) -> str:
+    return sink.redirect(url, scratch) if (scratch := SCRATCH_EXPORTS.get()) else url

@@ -11,8 +11,7 @@ from typing import TypeVar
 from airflow_provider_barca.catalog.catalog import Catalog, TaskStates
 from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.errors import BarcaError, MissingObjectError
-from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.storage.locks import lock
+from airflow_provider_barca.storage.locks import Guard, lock
 from airflow_provider_barca.store.artifact import Artifact, Producer
 from airflow_provider_barca.store.lineage import StartingInput, first_lost
 from airflow_provider_barca.store.names import slug
@@ -100,13 +99,12 @@ class SinkRecords:
         self._versions: dict[str, str | None] = {}
 
     @contextmanager
-    def hold(self, destination: Destination, key: str) -> Iterator[Written]:
-        """The state of a target, which no other writer changes until the block ends."""
-        place = destination.identity(key)
-        with lock(self._objects, lock_folder(record := record_key(place, Written))) as destination.guard:
+    def hold(self, place: str) -> Iterator[tuple[Written, Guard]]:
+        """Lock a target, and give its record and the lock's guard."""
+        with lock(self._objects, lock_folder(record := record_key(place, Written))) as guard:
             self._versions[record] = info.version if (info := self._objects.stat(record)) else None
-            destination.guard()
-            yield replace(self.read(place, Written) or Written(), root=destination.root)
+            guard()
+            yield self.read(place, Written) or Written(), guard
 
     def read(self, place: str, kind: type[T]) -> T | None:
         key = record_key(place, kind)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.sinks.declaration import Sink
+from airflow_provider_barca.sinks.base import Export
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.records import HiveLayout, SinkRecords, Writer, Written
+from airflow_provider_barca.sinks.records import HiveLayout, Writer, Written
 
 if TYPE_CHECKING:
     from airflow_provider_barca.sinks.staging import Staged
@@ -24,24 +24,20 @@ MARKER = "_SUCCESS"
 class ScopeWrite:
     """It touches nothing outside its scope, and passes every check before the first change."""
 
-    def __init__(
-        self, sink: Sink, destination: Destination, layout: HiveLayout, scope: str, writer: Writer, ledger: SinkRecords
-    ) -> None:
-        self._sink = sink
-        self._destination = destination
+    def __init__(self, export: Export, scope: str, layout: HiveLayout, replace: str | None) -> None:
+        self._export = export
+        self._destination = Destination(export.url, export.guard)
         self._layout = layout
         self._scope = scope
-        self._writer = writer
-        self._ledger = ledger
-        self._location = destination.objects.locate(scope)
-        self._is_partial = sink.replace == "written" and bool(layout.columns)
+        self._may_remove_partitions = bool(scope or replace)
+        self._writer = export.writer
+        self._location = export.target.location
+        self._is_partial = export.target.is_ranked_in_parts
 
-    def run(self, written: Written, stage: Callable[[], Staged]) -> None:
-        """The caller holds the scope's lock."""
+    def run(self, stage: Callable[[], Staged]) -> None:
+        written = self._export.written
         present = self._destination.versions(self._scope)
         refuse_strangers(self._destination, (k for k in present if k not in written.files and not _is_marker(k)))
-        if not self._is_partial and self._yields(written.writers.values(), present, self._location):
-            return
         if written.content == self._writer.content and written.files == present:
             same = [folder for folder, other in written.writers.items() if other.content == written.content]
             self._finish(written, self._ours(same, written, present), present)
@@ -64,13 +60,14 @@ class ScopeWrite:
         unmarked = {_folder(key) for key in present.keys() - old if _folder(key) + MARKER not in present}
         marks_scope = bool(self._scope or not layout.columns) and not unmarked
 
-        self._ledger.write(self._destination.identity(""), layout)
+        self._export.records.write(self._destination.identity(""), layout)
         written.files |= dict.fromkeys(files, "")
         written.content = ""
         written.key_types = staged.key_types
-        self._ledger.write(self._destination.identity(self._scope), written)
+        self._export.save_record()
         self._replace(old, present, files, folders, marks_scope, staged.folder)
-        written.content = self._writer.content if len(folders) == len(made) else ""
+        if len(folders) < len(made):
+            self._export.content = ""
         self._finish(written, folders, self._destination.versions(self._scope))
         log.info("Exported %s: %d files in %d partitions.", self._location, len(files), len(folders))
 
@@ -98,11 +95,11 @@ class ScopeWrite:
         destination.put({self._scope + MARKER: empty} if marks_scope else {}, {})
 
     def _finish(self, written: Written, folders: set[str], present: dict[str, str]) -> None:
-        filled = {"", *map(_folder, present)}
-        others = {folder: other for folder, other in written.writers.items() if folder in filled}
-        written.writers = others | dict.fromkeys(folders, self._writer) if self._is_partial else {"": self._writer}
+        if self._is_partial:
+            filled = {"", *map(_folder, present)}
+            others = {folder: other for folder, other in written.writers.items() if folder in filled}
+            written.writers = others | dict.fromkeys(folders, self._writer)
         written.files = {key: version for key, version in present.items() if key in written.files or _is_marker(key)}
-        self._ledger.write(self._destination.identity(self._scope), written)
 
     def _ours(self, folders: Iterable[str], written: Written, present: dict[str, str]) -> set[str]:
         """Where only the written partitions are replaced, each may have a newer writer of its own."""
@@ -112,25 +109,30 @@ class ScopeWrite:
 
         def is_ours(folder: str) -> bool:
             other = written.writers.get(folder) or (written.writers.get("") if folder in filled else None)
+            if not other:
+                return True
             location = self._destination.objects.locate(folder)
-            return not (other and self._yields([other], {folder} & filled, location))
+            refuse_other_datasets(self._export, [other], location, lambda: folder in filled)
+            return not self._export.yields_to([other], location)
 
         return set(filter(is_ours, folders))
 
-    def _yields(self, earlier: Collection[Writer], files: Collection[str], location: str) -> bool:
-        for other in earlier if files else ():
-            if other.dataset != self._writer.dataset:
-                raise BarcaError(
-                    f"{location} holds the files of {other.dataset}, and {self._writer.dataset} would replace them. "
-                    "Give each its own folder. If the step was renamed, remove the old files first."
-                )
-        return self._ledger.yields_to(earlier, self._writer, location)
-
     def _refuse_unasked_removal(self, folders: set[str]) -> None:
-        if folders and not self._scope and self._sink.replace is None:
+        if folders and not self._may_remove_partitions:
             raise BarcaError(
                 f"{self._location} has {len(folders):,} partitions that this result lacks, such as {min(folders)}. "
                 'Nothing was changed. Say replace="written" to keep them, or replace="all" to remove them.'
+            )
+
+
+def refuse_other_datasets(
+    export: Export, earlier: Iterable[Writer], location: str, has_files: Callable[[], object]
+) -> None:
+    for other in earlier:
+        if other.dataset != export.writer.dataset and has_files():
+            raise BarcaError(
+                f"{location} holds the files of {other.dataset}, and {export.writer.dataset} would replace them. "
+                "Give each its own folder. If the step was renamed, remove the old files first."
             )
 
 

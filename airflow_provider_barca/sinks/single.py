@@ -12,9 +12,9 @@ from airflow_provider_barca.compat.stores import pickle_refusal
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.detect import type_name
 from airflow_provider_barca.formats.json import write as write_json
-from airflow_provider_barca.sinks.declaration import Sink
+from airflow_provider_barca.sinks.base import Export, Target
 from airflow_provider_barca.sinks.destination import Destination
-from airflow_provider_barca.sinks.records import SinkRecords, Writer
+from airflow_provider_barca.sinks.path_sink import PathSink
 from airflow_provider_barca.store.artifact import Artifact
 
 log = logging.getLogger(__name__)
@@ -32,44 +32,64 @@ _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 _COPY_BYTES = 16 << 20
 
 
-def write_file(sink: Sink, url: str, artifact: Artifact, writer: Writer, ledger: SinkRecords, staging: Path) -> None:
-    folder, slash, name = url.rpartition("/")
-    destination = Destination(folder + slash or ".")
-    location = destination.objects.locate(name)
-    if destination.objects.is_local and Path(location).is_dir():
-        raise BarcaError(f"{location} is a folder. Name a file in it, or end the path with / for a Hive dataset.")
+class FileSink(PathSink):
+    serializers = ("parquet", "csv", "json", "jsonl", "arrow", "pickle")
 
-    extension = PurePosixPath(name).suffix.lower()
-    exporters = _exporters(sink, extension, artifact)
-    # Before result types wrote sinks, the same result gave other bytes, such as text in JSON's quotes.
-    content = writer.content + extension * bool(exporters)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.partition_by or self.rows_per_file is not None or self.replace:
+            self.refuse("is one file, and partition_by=, rows_per_file= and replace= need a folder. End it with /")
 
-    def version() -> dict[str, str]:
-        return {name: info.version} if (info := destination.objects.stat(name)) else {}
+    def target(self, url: str, result: Artifact) -> Target:
+        folder, name = _split(url)
+        destination = Destination(folder)
+        return Target(destination.identity(name), destination.objects.locate(name), destination.root, is_shared=True)
 
-    with ledger.hold(destination, name) as written:
-        if ledger.yields_to(written.writers.values(), writer, location):
-            return
-        present = version()
-        if written.content == content and written.files == present:
+    def write(self, export: Export) -> None:
+        folder, name = _split(export.url)
+        destination = Destination(folder, export.guard)
+        location = export.target.location
+        if destination.objects.is_local and Path(location).is_dir():
+            raise BarcaError(f"{location} is a folder. Name a file in it, or end the path with / for a Hive dataset.")
+
+        artifact = export.result
+        extension = PurePosixPath(name).suffix.lower()
+        exporters = _exporters(self, extension, artifact)
+        # Before result types wrote sinks, the same result gave other bytes, such as text in JSON's quotes.
+        export.content += extension * bool(exporters)
+        present = _version(destination, name)
+        if export.written.content == export.content and export.written.files == present:
             log.info("%s is up to date.", location)
-        else:
-            file = _by_type(exporters, artifact, staging / f"file{extension}") if exporters else None
-            file = file or _as_file(artifact, _format(sink, extension, artifact), sink.formulas, staging / "file")
-            destination.put({name: file}, present)
-            log.info("Exported %s", location)
-        written.files = version()
-        written.writers = {"": writer}
-        written.content = content
-        ledger.write(destination.identity(name), written)
+            return
+        file = _by_type(exporters, artifact, export.staging / f"file{extension}") if exporters else None
+        file = file or _as_file(artifact, _format(self, extension, artifact), self.formulas, export.staging / "file")
+        destination.put({name: file}, present)
+        export.written.files = _version(destination, name)
+        log.info("Exported %s", location)
+
+    def empty(self, export: Export) -> None:
+        folder, name = _split(export.url)
+        destination = Destination(folder, export.guard)
+        destination.remove([name], _version(destination, name))
+        export.written.files = {}
+        export.content = ""
 
 
-def _is_copy(sink: Sink, extension: str, artifact: Artifact) -> bool:
+def _split(url: str) -> tuple[str, str]:
+    folder, slash, name = url.rpartition("/")
+    return folder + slash or ".", name
+
+
+def _version(destination: Destination, name: str) -> dict[str, str]:
+    return {name: info.version} if (info := destination.objects.stat(name)) else {}
+
+
+def _is_copy(sink: FileSink, extension: str, artifact: Artifact) -> bool:
     """Tell whether the sink takes the stored file as it is."""
     return artifact.format == "file" or (not sink.serializer and PurePosixPath(artifact.key).suffix == extension)
 
 
-def _exporters(sink: Sink, extension: str, artifact: Artifact) -> list[formats.ResultType]:
+def _exporters(sink: FileSink, extension: str, artifact: Artifact) -> list[formats.ResultType]:
     if sink.serializer or artifact.table_type or _is_copy(sink, extension, artifact):
         return []
     return formats.exporters(artifact.format, extension)
@@ -89,7 +109,7 @@ def _by_type(exporters: list[formats.ResultType], artifact: Artifact, path: Path
     )
 
 
-def _format(sink: Sink, extension: str, artifact: Artifact) -> str:
+def _format(sink: FileSink, extension: str, artifact: Artifact) -> str:
     if _is_copy(sink, extension, artifact):
         return artifact.format
     if extension in _COMPRESSED or (extension in _OTHER_FORMATS and not sink.serializer):

@@ -15,7 +15,7 @@ from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats.arrow import fields
 from airflow_provider_barca.formats.arrow.table import Outgoing
 from airflow_provider_barca.sinks import tables
-from airflow_provider_barca.sinks.declaration import Sink
+from airflow_provider_barca.sinks.path_sink import PathSink
 from airflow_provider_barca.sinks.records import HiveLayout
 from airflow_provider_barca.sinks.splitting import write_each
 from airflow_provider_barca.store.artifact import Artifact
@@ -34,7 +34,7 @@ class Staged(NamedTuple):
     """For each scope, the files of each partition's folder."""
 
 
-def make_files(artifact: Artifact, scope: str, layout: HiveLayout, sink: Sink, folder: Path) -> Staged:
+def make_files(artifact: Artifact, scope: str, layout: HiveLayout, sink: PathSink, folder: Path) -> Staged:
     table = tables.open_table(artifact)
     key_types = _key_schema(table.schema, artifact.partition, [*layout.dimensions, *layout.columns])
     kept = [position for position, name in enumerate(table.schema.names) if name not in key_types.names]

@@ -188,11 +188,11 @@ def who_made_which_partition(sample):
 
 @opens("store/sinks/v1/*/written.json", "store/sinks/v1/*/layout.json")
 def what_sinks_wrote(sample):
-    ledger, place, scope = SinkRecords(open_store(), None), f"s3://{BUCKET}/exports", f"ds={DAY}/store=north"
-    assert ledger.read(f"{place}/sales", HiveLayout) == HiveLayout(("ds", "store"), ("paid",), "parquet")
+    records, place, scope = SinkRecords(open_store(), None), f"s3://{BUCKET}/exports", f"ds={DAY}/store=north"
+    assert records.read(f"{place}/sales", HiveLayout) == HiveLayout(("ds", "store"), ("paid",), "parquet")
     present = {info.key: info.version for info in open_object_store(f"{URL}/exports/sales").scan(f"{scope}/")}
-    assert ledger.read(f"{place}/sales/{scope}", Written).files == present != {}
-    assert ledger.read(f"{place}/north.csv", Written).writers[""].dataset == "sample_sales.clean"
+    assert records.read(f"{place}/sales/{scope}", Written).files == present != {}
+    assert records.read(f"{place}/north.csv", Written).writers[""].dataset == "sample_sales.clean"
 
 
 @opens("store/tested/v1/catalog/*/history/*", "store/tested/v1/catalog/*/runs/*", "store/tested/v1/xcom/*")

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_provider_barca.compat.stores import open_store
-from airflow_provider_barca.sinks.declaration import Sink
 from airflow_provider_barca.sinks.export import export
+from airflow_provider_barca.sinks.hive import HiveSink
 from airflow_provider_barca.sinks.records import SinkRecords
+from airflow_provider_barca.sinks.single import FileSink
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.rank import Rank
@@ -19,7 +20,7 @@ class Exports:
     def __init__(self, url, store_url):
         self.url, self.store = url, open_store(store_url)
         self.objects = open_object_store(url)
-        self.ledger = SinkRecords(self.store, SimpleNamespace(succeeded=lambda producer: True))
+        self.records = SinkRecords(self.store, SimpleNamespace(succeeded=lambda producer: True))
 
     def stored(self, value, on=None, day=None, dataset="dag.step", stored_as=None):
         run_after = dt.datetime(2024, 1, day, tzinfo=dt.UTC) if day else dt.datetime.now(dt.UTC)
@@ -28,8 +29,9 @@ class Exports:
         return self.store.save(value, label, serializer=stored_as)
 
     def export(self, artifact, path="", by=(), **options):
-        sink = Sink(f"{self.url}/{path}", partition_by=tuple(by), **options)
-        export(sink, sink.path, artifact, self.ledger)
+        url = f"{self.url}/{path}"
+        sink = (HiveSink if url.endswith("/") else FileSink)(url, partition_by=tuple(by), **options)
+        export(sink, sink.path, artifact, self.records)
 
     def write(self, value, path="", *, on=None, day=None, dataset="dag.step", stored_as=None, **options):
         self.export(self.stored(value, on, day, dataset, stored_as), path, **options)

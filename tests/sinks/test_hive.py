@@ -189,7 +189,7 @@ def test_the_record_of_written_partitions_forgets_those_that_were_removed(folder
     folder.write(table(a=[1], b=[2]), by="k", replace="written")
     folder.objects.delete(["k=a/_SUCCESS", "k=a/part-0.parquet"])
     folder.write(table(c=[3]), by="k", replace="written")
-    assert folder.ledger.read(os.path.realpath(folder.url), Written).writers.keys() == {"k=b/", "k=c/"}
+    assert folder.records.read(os.path.realpath(folder.url), Written).writers.keys() == {"k=b/", "k=c/"}
 
 
 class Killed(BaseException):
