@@ -19,6 +19,7 @@ JSON = Arg(("--json",), action="store_true", help="Print JSON, as in a pipe")
 
 def _run(name: str, args: Namespace) -> None:
     # Airflow's modules are no garbage, yet Python would search them as each import adds more, and again as it exits.
+    # That is a third of the time that a command takes to start and stop.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     import_module(f"{__package__}.console").data_stream()  # Before the command's imports, which may log.

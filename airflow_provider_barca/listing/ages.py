@@ -50,7 +50,11 @@ def proven_age(objects: ObjectStore, info: ObjectInfo) -> float:
 
 @lru_cache(maxsize=1)
 def _own_devices(second: int) -> frozenset[int]:
-    """Read anew each second, since a later mount may take a device's number. Only Linux has this list."""
+    """
+    List the devices whose times this host stamps. An old file on one is ready at the first look, not 2 s later.
+
+    They are read anew each second, since a later mount may take a device's number. Only Linux has this list.
+    """
     with suppress(OSError):
         return devices_in(Path("/proc/self/mountinfo").read_text(errors="replace"))
     return frozenset()

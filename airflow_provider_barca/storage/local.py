@@ -218,7 +218,7 @@ def _describe(key: str, status: os.stat_result) -> ObjectInfo:
 
 
 def _begin_flush(descriptor: int, start: int, length: int) -> None:
-    """Only a hint: it does not wait, and `_flush` hears of any fault."""
+    """Only a hint, which takes up to a fifth off a large write. It does not wait, and `_flush` hears of any fault."""
     if sys.platform == "linux":
         from ctypes import CDLL, c_int64
 

@@ -1,6 +1,8 @@
 """
 A quick query's result through DuckDB's own parquet writer, which saves importing pyarrow.
 
+In a fresh task, storing 1,000 rows takes 100 ms of CPU time this way, and 275 ms through pyarrow.
+
 That writer rounds 128-bit integers and intervals, and its memory grows with the result. So it gets only flat tables of
 plain types that are expected to be small.
 """

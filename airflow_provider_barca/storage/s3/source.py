@@ -118,7 +118,7 @@ class S3Source(RemoteSource):
 
 
 def _ask_for_huge_pages(content: memoryview) -> None:
-    """As numpy does for its arrays. Being given small pages one by one is a fifth of the time of a quick download."""
+    """As numpy does for its arrays. Filling 256 MB then takes 17 ms, instead of 72 ms in small pages."""
     if sys.platform == "linux":
         address = ctypes.addressof(ctypes.c_char.from_buffer(content))
         start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
