@@ -42,36 +42,29 @@ def attach(declared: Sink) -> Decorator:
     return decorate
 
 
-class SinkDecorators:
-    """`@sink(path)`. Any other kind of sink is a method, which gives `attach` its `Sink`."""
+def sink(
+    path: str | os.PathLike[str],
+    serializer: str | None = None,
+    partition_by: str | Sequence[str] = (),
+    rows_per_file: int | None = None,
+    replace: Literal["all", "written"] | None = None,
+    *,
+    formulas: Literal["escape", "keep"] | None = None,
+) -> Decorator:
+    """
+    Export a step's result. It goes under `@barca_task`, and several may be stacked.
 
-    def __call__(
-        self,
-        path: str | os.PathLike[str],
-        serializer: str | None = None,
-        partition_by: str | Sequence[str] = (),
-        rows_per_file: int | None = None,
-        replace: Literal["all", "written"] | None = None,
-        *,
-        formulas: Literal["escape", "keep"] | None = None,
-    ) -> Decorator:
-        """
-        Export a step's result. It goes under `@barca_task`, and several may be stacked.
-
-        :param path: a local path or a URL such as `s3://conn_id@bucket/...`, as a template that also sees the step's
-            arguments. If it ends in `/`, it is a Hive dataset.
-        :param serializer: "parquet", "csv", "json", "jsonl", "arrow" or "pickle". By default the extension decides.
-        :param partition_by: the columns that become folders, below those of the result's own dimensions.
-        :param rows_per_file: the most rows in one file of a Hive dataset.
-        :param replace: whether a write replaces "all" the `partition_by` partitions, or only those "written".
-        :param formulas: for CSV, whether to "escape" or "keep" text that a spreadsheet would run. By default it fails.
-        """
-        if not (isinstance(path, str | os.PathLike) and os.fspath(path)):
-            raise BarcaError(f'@sink takes a path, as in @sink("exports/orders.csv"), not {path!r}.')
-        check_type(str | None, "text", serializer=serializer)
-        columns = names_in("partition_by", partition_by)
-        kind = HiveSink if os.fspath(path).endswith("/") else FileSink
-        return attach(kind(os.fspath(path), serializer, columns, rows_per_file, replace, formulas))
-
-
-sink = SinkDecorators()
+    :param path: a local path or a URL such as `s3://conn_id@bucket/...`, as a template that also sees the step's
+        arguments. If it ends in `/`, it is a Hive dataset.
+    :param serializer: "parquet", "csv", "json", "jsonl", "arrow" or "pickle". By default the extension decides.
+    :param partition_by: the columns that become folders, below those of the result's own dimensions.
+    :param rows_per_file: the most rows in one file of a Hive dataset.
+    :param replace: whether a write replaces "all" the `partition_by` partitions, or only those "written".
+    :param formulas: for CSV, whether to "escape" or "keep" text that a spreadsheet would run. By default it fails.
+    """
+    if not (isinstance(path, str | os.PathLike) and os.fspath(path)):
+        raise BarcaError(f'@sink takes a path, as in @sink("exports/orders.csv"), not {path!r}.')
+    check_type(str | None, "text", serializer=serializer)
+    columns = names_in("partition_by", partition_by)
+    kind = HiveSink if os.fspath(path).endswith("/") else FileSink
+    return attach(kind(os.fspath(path), serializer, columns, rows_per_file, replace, formulas))

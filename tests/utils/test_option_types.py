@@ -129,9 +129,9 @@ def test_a_value_of_the_wrong_type_is_refused_by_name(name):
     assert not missed, "\n".join(missed)
 
 
-@pytest.mark.parametrize("name", ["sink", "Cache", "FileDrop", "get", "publish"])
-def test_no_option_is_left_out_above(name):
-    function, required, options = PUBLIC[name]
+@pytest.mark.parametrize("function", [sink, Cache, FileDrop, get, publish])
+def test_no_option_is_left_out_above(function):
+    _, required, options = PUBLIC[function.__name__]
     assert inspect.signature(function).parameters.keys() == required.keys() | options.keys()
 
 
