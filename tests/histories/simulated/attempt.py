@@ -17,8 +17,8 @@ from airflow.sdk.api.datamodels._generated import TaskInstanceState, TIRunContex
 from airflow.sdk.definitions._internal.contextmanager import _CURRENT_CONTEXT
 from airflow.sdk.execution_time import task_runner
 
-from tests.histories.simulated.records import now
-from tests.histories.simulated.supervisor import describe_run
+from airflow_provider_barca.compat.in_memory.records import now
+from airflow_provider_barca.compat.in_memory.supervisor import describe_run
 
 _SILENT = structlog.wrap_logger(
     structlog.ReturnLogger(), processors=[], wrapper_class=structlog.make_filtering_bound_logger(50)

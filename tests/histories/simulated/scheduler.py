@@ -8,10 +8,10 @@ from unittest import mock
 
 from airflow.sdk.execution_time import task_runner
 
+from airflow_provider_barca.compat.in_memory.dependencies import ready_instances
+from airflow_provider_barca.compat.in_memory.records import FINISHED, Event, Instance, Run, now
+from airflow_provider_barca.compat.in_memory.supervisor import Supervisor
 from tests.histories.simulated.attempt import Attempt, waits_that_suspend
-from tests.histories.simulated.dependencies import ready_instances
-from tests.histories.simulated.records import FINISHED, Event, Instance, Run, now
-from tests.histories.simulated.supervisor import Supervisor
 
 
 class Scheduler:

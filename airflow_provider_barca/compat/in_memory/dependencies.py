@@ -5,7 +5,7 @@ from collections import Counter
 
 from airflow.sdk.definitions.xcom_arg import PlainXComArg, XComArg
 
-from tests.histories.simulated.records import FINISHED, Instance, now
+from airflow_provider_barca.compat.in_memory.records import FINISHED, Instance, now
 
 _WAITING = (None, "up_for_retry")
 
