@@ -84,6 +84,9 @@ class Selection(_Selectable):
     ranges: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     greatest: str | None = None
 
+    def __hash__(self) -> int:
+        return hash(self.dataset.name)  # So that it can be a key of `testing.run`'s inputs.
+
     @property
     def asset(self) -> Asset:
         return self.dataset

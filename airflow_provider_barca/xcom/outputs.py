@@ -37,6 +37,9 @@ MAPPED_OVER = "_barca_mapped_over"
 class TaskOutput(PlainXComArg):
     """An upstream's output as real values. Under `airflow tasks test`, one that the run lacks is its newest."""
 
+    def __hash__(self) -> int:
+        return hash((self.operator.task_id, self.key))  # So that it can be a key of `testing.run`'s inputs.
+
     def resolve(self, context: Mapping[str, Any]) -> Any:
         if is_task_test() and self._is_absent(context):
             return read_as_returned(self._newest(context))
