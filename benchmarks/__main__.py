@@ -17,6 +17,7 @@ ALL = [
     "large_store",
     "pipeline",
     "interfaces",
+    "testing",
 ]
 
 failed = []

@@ -23,6 +23,9 @@ _SYNC_FILE_RANGE_WRITE = 2
 _TRANSIENT_ERRORS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 _FULL_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
+DISPOSABLE_FOLDERS: set[str] = set()
+"""What is written under these need not survive a power cut, so it is not flushed."""
+
 
 class LocalObjectStore:
     """With `private`, what is written is closed to all but the owner and group; otherwise the umask decides."""
@@ -211,6 +214,8 @@ def _begin_flush(descriptor: int, start: int, length: int) -> None:
 
 
 def _flush(path: str | Path) -> None:
+    if str(path).startswith(tuple(DISPOSABLE_FOLDERS)):
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -3,6 +3,9 @@
 import re
 from pathlib import Path
 
+from airflow_provider_barca.testing import run
+from tests.testing.examples import assert_same_results, load_example
+
 HERE = Path(__file__).parent
 DAGS = HERE / "dags" / "cache_under_a_scheduler.py"
 
@@ -47,10 +50,14 @@ def test_two_runs_that_miss_at_once_both_end_with_a_whole_result(cluster):
     assert [decisions(cluster, dag_id, run_id, "meet") for run_id in runs] == [["miss"], ["miss"], ["hit"]]
 
 
-def test_the_example_reruns_only_what_a_change_reaches(cluster):
+def test_the_example_reruns_only_what_a_change_reaches(cluster, tmp_path):
     dag_id = "cached_pipeline"
     cluster.add_dags(HERE.parents[1] / "dags_examples" / "cached_pipeline.py", dag_id)
     finish(cluster, dag_id)
     run_id = finish(cluster, dag_id, conf={"top": 2})
     found = [decisions(cluster, dag_id, run_id, task_id) for task_id in ("orders", "late_share", "worst")]
     assert found == [["hit"], ["hit"], ["miss"]]
+
+    run(load_example(dag_id).cached_pipeline, conf={"top": 2}, store=tmp_path)
+    for task_id in ("late_share", "worst"):
+        assert_same_results(f"{dag_id}.{task_id}", tmp_path, cluster)

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ from airflow_provider_barca.compat.stores import open_catalog
 from tests.docs.blocks import blocks_in, dags_in, execute, python_block
 from tests.local_airflow import day
 from tests.store.results import record
+from tests.testing.examples import load_example
 from tests.watchers.driving import watching
 
 RUN = set()
@@ -247,3 +249,18 @@ def test_publishing(example, home, cluster, publisher):
     execute(example._replace(text=before + cluster.url + after), home)
     assert publisher() == (2, {"ds": "2025-01-31"})
     assert get("rates", store="s3://lake/barca")["rate"].tolist() == [1.04, 0.84]
+
+
+@runs("testing", "test_refunds_are_dropped")
+def test_testing_a_dag(example, home, deliver, monkeypatch):
+    deliver("fixtures/north.csv", "amount\n5\n-1\n")
+    monkeypatch.chdir(home)
+    monkeypatch.setitem(sys.modules, "daily_sales", load_example("daily_sales"))
+    names = execute(example, home)
+    names["test_refunds_are_dropped"]()
+    names["test_a_day_is_reported"](home / "store")
+
+
+@runs("testing", "test_small_orders_are_dropped")
+def test_testing_a_step(example, home):
+    execute(example, home)["test_small_orders_are_dropped"]()

@@ -7,14 +7,33 @@ import subprocess
 from contextlib import closing
 
 from airflow_provider_barca import Artifact, get
+from airflow_provider_barca.testing import run
 from demo.cluster import AIRFLOW, airflow_env
 from demo.flights import DAG_FILE, mean_delays, run_pipeline, sample_files
+from tests.testing.examples import assert_same_results, load_example
 
 
-def test_a_delivered_file_becomes_a_report_in_a_second_dag(cluster):
+def test_a_delivered_file_becomes_a_report_in_a_second_dag(cluster, tmp_path):
     rows = run_pipeline(cluster)
 
     assert {row["carrier"]: row["mean_delay"] for row in rows} == mean_delays(sample_files()["flights.csv"])
+    flights = load_example("flights")
+    for name, content in sample_files().items():
+        (tmp_path / name).write_bytes(content)
+    files = {f"wait_for_{name}": tmp_path / f"{name}.csv" for name in ("flights", "airlines")}
+    for result in (
+        run(flights.flights, files, store=tmp_path / "store"),
+        run(flights.flights_report, store=tmp_path / "store"),
+    ):
+        assert set(map(str, result.states.values())) <= {"success", str(["success"] * 3)}
+    for dataset in (
+        "flights.clean",
+        "flights.airports",
+        "flights.summarise",
+        "flights.delays",
+        "flights_report.ranking",
+    ):
+        assert_same_results(dataset, tmp_path / "store", cluster)
     (report,) = cluster.runs("flights_report")
     delays = get("flights.delays", Artifact, store=cluster.home / "barca")
     assert delays.path in cluster.task_log("flights_report", report["dag_run_id"], "ranking")

@@ -5,10 +5,14 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
+import polars as pl
 import pytest
 
+from airflow_provider_barca import get
 from airflow_provider_barca.storage.schemes import open_object_store
+from airflow_provider_barca.testing import run
 from tests.sensors.driving import MODES
+from tests.testing.examples import load_example
 
 TESTS = Path(__file__).parents[1]
 
@@ -105,3 +109,9 @@ def test_a_wait_and_its_deadline_survive_a_killed_triggerer_beside_the_example(a
     assert [run["state"] for run in airflow.wait_for_runs("exchange_rates")] == ["success"]
     assert result(airflow, "exchange_rates", example, "mean_rate") == 1.25
     assert "the API has no rate for 2025-01-03" in airflow.task_log("exchange_rates", example, "rates")
+
+    # `run` calls the sensor once, and by then the example's API has published one day.
+    rates = get("exchange_rates.rates", pl.DataFrame, store=airflow.home / "barca")
+    dag = load_example("exchange_rates").exchange_rates
+    assert run(dag, conf={"last": "2025-01-01"})["rates"].load().equals(rates.head(1))
+    assert run(dag, inputs={"rates": rates})["mean_rate"].load() == 1.25

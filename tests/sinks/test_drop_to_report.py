@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from airflow_provider_barca.testing import run
 from demo.services import has_postgres, running_postgres
+from tests.testing.examples import load_example
 
 EXAMPLES = Path(__file__).parents[2] / "dags_examples"
 DAG = "drop_to_report"
@@ -59,7 +61,7 @@ def drop_ten(cluster, home, prefix):
         assert text_of(home / f"outputs/{prefix} {number}.pdf") == expected
 
 
-def test_on_duckdb(cluster, home):
+def test_on_duckdb(cluster, home, tmp_path, monkeypatch):
     drop_ten(cluster, home, "duck")
     with reports(cluster, 1):
         (home / "inbox/duck 0.txt").write_bytes((home / "inbox/duck 0.txt").read_bytes())
@@ -67,6 +69,12 @@ def test_on_duckdb(cluster, home):
     assert text_of(home / "outputs/duck 1.pdf") == ["duck 1 (2 words)", "Second draft"]
     (model,) = cluster.api("GET", "/assets", params={"uri": "warehouse.cleaned_documents"})["assets"]
     assert [model[side][0]["task_id"] for side in ("producing_tasks", "consuming_tasks")] == ["dbt_build", "report"]
+
+    monkeypatch.setenv("BARCA_EXAMPLES", str(tmp_path))
+    (example := load_example(DAG)).HOME.mkdir()
+    exports = run(example.drop_to_report, inputs={example.inbox: list(home.glob("inbox/duck *"))}).exports
+    made, expected = ({pdf.name: text_of(pdf) for pdf in folder.rglob("duck *.pdf")} for folder in (exports, home))
+    assert made == expected
 
 
 @pytest.mark.skipif(not has_postgres(), reason="Postgres is not installed")

@@ -1,28 +1,33 @@
-"""One scheduling pass over a run, as Airflow makes it: trigger rules, mapping and the run's own state."""
+"""One scheduling pass over a run, as Airflow makes it: trigger rules, branches, mapping and the run's own state."""
 
-import math
-from collections import Counter
+from __future__ import annotations
 
-from airflow.sdk.definitions.xcom_arg import PlainXComArg, XComArg
+from graphlib import TopologicalSorter
+from typing import Any
 
-from airflow_provider_barca.compat.in_memory.records import FINISHED, Instance, now
+from airflow_provider_barca.compat.in_memory.mapping import expand
+from airflow_provider_barca.compat.in_memory.records import FINISHED, WAITING, Instance, Run
+from airflow_provider_barca.compat.in_memory.trigger_rules import READY, judge
+from airflow_provider_barca.store.rank import now
 
-_WAITING = (None, "up_for_retry")
+SKIP_KEY = "skipmixin_key"
+"""The XCom in which a branch or a short circuit says what it has ruled out."""
+
+_RULES_OF_ONE = ("one_success", "one_failed", "one_done")
 
 
-def ready_instances(run):
-    """Those that can start now. Others that never will are given their state, and so is the run once it is over."""
+def ready_instances(run: Run) -> list[Instance]:
+    """Give those that can start now. Others that never will get their state, and so does the run once it is over."""
     ready = []
     for task in _in_order(run.dag):
-        if not (waiting := [ti for ti in run.of(task.task_id) if ti.state in _WAITING]):
-            continue
-        verdict = _judge(task.trigger_rule, [ti.state for ti in run.of(*task.upstream_task_ids)])
-        if verdict == "ready":
-            if task.get_needs_expansion():
-                _expand(run, task)
-            ready += [ti for ti in run.of(task.task_id) if ti.state in _WAITING]
-        elif verdict:
-            for ti in waiting:
+        waiting = _waiting(run, task)
+        if waiting and task.get_needs_expansion() and _verdict(waiting[0]) == READY:
+            expand(run, task)
+            waiting = _waiting(run, task)
+        for ti, verdict in [(ti, _verdict(ti)) for ti in waiting]:
+            if verdict == READY:
+                ready.append(ti)
+            elif verdict:
                 ti.state = verdict
     if all(ti.state in FINISHED for ti in run.instances):
         has_failed = any(ti.state in ("failed", "upstream_failed") and _is_leaf(ti.task) for ti in run.instances)
@@ -31,61 +36,72 @@ def ready_instances(run):
     return ready
 
 
-def _in_order(dag):
-    def depth(task):
-        return 1 + max(map(depth, task.upstream_list), default=0)
-
-    return sorted(dag.tasks, key=depth)
+def _waiting(run: Run, task: Any) -> list[Instance]:
+    return [ti for ti in run.of(task.task_id) if ti.state in WAITING]
 
 
-def _judge(rule, states):
-    """Gives "ready", the state that the task gets without running, or None if it must wait."""
-    count = Counter(states)
-    has_failure = count["failed"] or count["upstream_failed"]
-    when_done = "ready" if all(state in FINISHED for state in states) else None
-    match rule:
-        case "all_success":
-            return "upstream_failed" if has_failure else "skipped" if count["skipped"] else when_done
-        case "none_failed":
-            return "upstream_failed" if has_failure else when_done
-        case "all_done" | "all_done_setup_success":
-            return when_done
-    raise NotImplementedError(f"The simulated scheduler lacks the trigger rule {rule}. Add it here.")
+def _in_order(dag: Any) -> list[Any]:
+    upstream = {task.task_id: task.upstream_task_ids for task in dag.tasks}
+    depth: dict[str, int] = {}
+    for task_id in TopologicalSorter(upstream).static_order():
+        depth[task_id] = 1 + max((depth[each] for each in upstream[task_id]), default=0)
+    return sorted(dag.tasks, key=lambda task: depth[task.task_id])
 
 
-def _expand(run, task):
-    """Make the task's instances match its input, which after a clear may have another length."""
-    instances, length = run.of(task.task_id), _length(run, task)
-    first = instances[0]
-    if first.map_index < 0:
-        if not length:
-            first.state = "upstream_failed" if length is None else "skipped"
-            return
-        first.map_index = 0
-    if length is not None:
-        for ti in instances[length:]:
-            ti.state = "removed"
-        run.instances += [Instance(run, task, index) for index in range(len(instances), length)]
+def _verdict(ti: Instance) -> str | None:
+    task = ti.task
+    if _is_ruled_out(ti):
+        return "skipped"
+    if task.trigger_rule == "always":
+        return READY
+    direct = task.upstream_task_ids
+    if not task.is_teardown and any(each.is_setup for each in task.dag.tasks):
+        setups = {each.task_id for each in task.get_upstreams_only_setups()} - direct
+        if (verdict := judge("all_success", _relevant(ti, setups))) != READY:
+            return verdict
+    upstream = _relevant(ti, direct)
+    # A task's siblings in a mapped group are judged index by index, once it has indexes of its own.
+    if task.trigger_rule.endswith("min_one_success") and len({each.task_id for each in upstream}) < len(direct):
+        return READY
+    verdict = judge(task.trigger_rule, upstream)
+    if verdict == READY and task.is_teardown:
+        return judge("all_done", _relevant(ti, _between_setups_and(task)))
+    return verdict
 
 
-def _length(run, task):
-    def length_of(value):
-        if not isinstance(value, XComArg):
-            return len(value)
-        if not isinstance(value, PlainXComArg):
-            raise NotImplementedError(f"The simulated scheduler cannot map over a {type(value).__name__}. Add it here.")
-        upstream = run.of(value.operator.task_id)
-        return sum(value.key in ti.xcoms for ti in upstream) if value.operator.is_mapped else upstream[0].mapped_length
-
-    if task.get_closest_mapped_task_group():
-        raise NotImplementedError("The simulated scheduler lacks mapped task groups. Add them here.")
-    given = task._get_specified_expand_input().value
-    lengths = [length_of(value) for value in (given.values() if isinstance(given, dict) else [given])]
-    return None if None in lengths else math.prod(lengths)
+def _relevant(ti: Instance, task_ids: set[str]) -> list[Instance]:
+    """Give the instances of these tasks that `ti` waits for. In its own mapped group, those are of its own index."""
+    instances = ti.run.of(*task_ids)
+    group = ti.task.get_closest_mapped_task_group()
+    if group is None or (ti.map_index < 0 and ti.task.trigger_rule in _RULES_OF_ONE):
+        return instances
+    siblings = {task.task_id for task in group.iter_tasks()}
+    return [each for each in instances if each.map_index in (-1, ti.map_index) or each.task_id not in siblings]
 
 
-def _is_leaf(task):
-    def counts(each):
+def _between_setups_and(teardown: Any) -> set[str]:
+    setups = [task for task in teardown.upstream_list if task.is_setup]
+    after = {task_id for setup in setups for task_id in setup.get_flat_relative_ids(upstream=False)}
+    return after & teardown.get_flat_relative_ids(upstream=True)
+
+
+def _is_ruled_out(ti: Instance) -> bool:
+    direct = ti.task.upstream_task_ids
+    group = ti.task.get_closest_mapped_task_group()
+    siblings = [task.task_id for task in group.iter_tasks()] if group else []
+    for other in ti.run.of(*direct, *siblings):
+        decision = other.xcoms.get(SKIP_KEY)
+        if not decision or other.state not in FINISHED or other.map_index not in (-1, ti.map_index):
+            continue
+        if "followed" in decision and other.task_id in direct and ti.task_id not in decision["followed"]:
+            return True
+        if ti.task_id in decision.get("skipped", ()):
+            return True
+    return False
+
+
+def _is_leaf(task: Any) -> bool:
+    def counts(each: Any) -> bool:
         return not each.is_teardown or each.on_failure_fail_dagrun
 
     return counts(task) and not any(map(counts, task.downstream_list))

@@ -7,22 +7,13 @@ repeated. A thread would not do: the runner sets a signal handler.
 
 import fcntl
 import time
-import uuid
 from contextlib import contextmanager, suppress
 from unittest import mock
 
 import greenlet
-import structlog
-from airflow.sdk.api.datamodels._generated import TaskInstanceState, TIRunContext
 from airflow.sdk.definitions._internal.contextmanager import _CURRENT_CONTEXT
-from airflow.sdk.execution_time import task_runner
 
-from airflow_provider_barca.compat.in_memory.records import now
-from airflow_provider_barca.compat.in_memory.supervisor import describe_run
-
-_SILENT = structlog.wrap_logger(
-    structlog.ReturnLogger(), processors=[], wrapper_class=structlog.make_filtering_bound_logger(50)
-)
+from airflow_provider_barca.compat.in_memory.attempt import run_attempt
 
 
 class Attempt:
@@ -35,7 +26,7 @@ class Attempt:
         self._stops = stops
         self._is_killed = False
         self._contexts = []
-        self._greenlet = greenlet.greenlet(self._run)
+        self._greenlet = greenlet.greenlet(lambda: run_attempt(instance, instance.task))
         self._greenlet.suspend = self.suspend
 
     @property
@@ -66,35 +57,6 @@ class Attempt:
     def die_if_killed(self):
         if self._is_killed:
             raise greenlet.GreenletExit
-
-    def _run(self):
-        instance, run = self.instance, self.instance.run
-        is_mapped = instance.map_index >= 0
-        from_server = TIRunContext(
-            dag_run=describe_run(run),
-            max_tries=instance.max_tries,
-            should_retry=instance.try_number <= instance.max_tries,
-            expanded_ti_count=sum(ti.state != "removed" for ti in run.of(instance.task.task_id)) if is_mapped else None,
-        )
-        ti = task_runner.RuntimeTaskInstance.model_construct(
-            id=instance.id,
-            dag_id=run.dag.dag_id,
-            run_id=run.run_id,
-            task_id=instance.task.task_id,
-            map_index=instance.map_index,
-            try_number=instance.try_number,
-            max_tries=instance.max_tries,
-            dag_version_id=uuid.UUID(int=0),
-            task=instance.task,
-            start_date=now(),
-            state=TaskInstanceState.RUNNING,
-            _ti_context_from_server=from_server,
-        )
-        context = ti.get_template_context()
-        state, _, error = task_runner.run(ti, context, _SILENT)
-        if instance.id == self.id:
-            instance.error = error
-        task_runner.finalize(ti, state, context, _SILENT, error)
 
 
 @contextmanager

@@ -1,42 +1,34 @@
-"""A scheduler with no database and no clock of its own: its caller says what happens next."""
+"""The in-memory scheduler, with several Dags, pauses, clears and suspended tasks. Its caller says what happens next."""
 
 import gc
-import os
-import signal
 from contextlib import ExitStack
-from unittest import mock
-
-from airflow.sdk.execution_time import task_runner
 
 from airflow_provider_barca.compat.in_memory.dependencies import ready_instances
-from airflow_provider_barca.compat.in_memory.records import FINISHED, Event, Instance, Run, now
-from airflow_provider_barca.compat.in_memory.supervisor import Supervisor
+from airflow_provider_barca.compat.in_memory.process import as_worker
+from airflow_provider_barca.compat.in_memory.records import FINISHED
+from airflow_provider_barca.compat.in_memory.scheduler import create_run
+from airflow_provider_barca.compat.in_memory.supervisor import ENDINGS, Supervisor
+from airflow_provider_barca.store.rank import now
+from airflow_provider_barca.xcom import BarcaXComBackend
 from tests.histories.simulated.attempt import Attempt, waits_that_suspend
 
 
-class Scheduler:
+class Scheduler(Supervisor):
     """Use it in a `with` block, in the main thread. A Dag's schedule may be a timetable, an Asset or `a | b`."""
 
     def __init__(self, dags):
+        super().__init__()
         self.dags = {dag.dag_id: dag for dag in dags}
-        self.runs = []
-        self.events = []
         self.queued = {dag_id: [] for dag_id in self.dags}
         self.paused = {}
         """The events that each paused Dag has missed."""
         self.suspended = []
-        self.current = None
-        self._supervisor = Supervisor(self)
+        self._attempt = None
         self._undo = ExitStack()
 
     def __enter__(self):
-        self._undo.enter_context(mock.patch.object(task_runner, "SUPERVISOR_COMMS", self._supervisor, create=True))
+        self._undo.enter_context(as_worker(self, BarcaXComBackend))
         self._undo.enter_context(waits_that_suspend())
-        # Nothing here shows rendered fields, and they take a quarter of a small task's time.
-        self._undo.enter_context(mock.patch.object(task_runner, "_serialize_rendered_fields", lambda task: {}))
-        # The runner changes both, since it expects a process of its own.
-        self._undo.enter_context(mock.patch.dict(os.environ))
-        self._undo.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         return self
 
     def __exit__(self, *_):
@@ -44,20 +36,24 @@ class Scheduler:
             for attempt in list(self.suspended):
                 self._kill(attempt)
 
+    def send(self, msg):
+        if attempt := self._attempt:
+            attempt.die_if_killed()
+        if not isinstance(msg, ENDINGS):
+            return super().send(msg)
+        attempt.reach("reporting")
+        super().send(msg)
+        return attempt.reach("reported")
+
     def create_run(self, dag_id, run_type, run_after=None, **fields):
-        run_after = run_after or now()
-        run = Run(
-            self.dags[dag_id], f"{run_type}__{run_after.isoformat()}_{len(self.runs)}", run_type, run_after, **fields
-        )
-        run.instances = [Instance(run, task) for task in run.dag.tasks]
-        self.runs.append(run)
-        return run
+        return create_run(self, self.dags[dag_id], run_type, run_after or now(), **fields)
 
     def emit(self, asset, extra, source=None):
-        self.events.append(event := Event(len(self.events) + 1, asset, extra, source))
+        event = super().emit(asset, extra, source)
         for dag_id, dag in self.dags.items():
             if any(each.name == asset.name for each in scheduled_on(dag)):
                 self.paused.get(dag_id, self.queued[dag_id]).append(event)
+        return event
 
     def due(self):
         """The Dags that have events to start runs for."""
@@ -87,15 +83,16 @@ class Scheduler:
     def proceed(self, attempt):
         if attempt in self.suspended:
             self.suspended.remove(attempt)
-        self.current = attempt
+        self._attempt = attempt
+        self.current = attempt.instance
         try:
             attempt.proceed()
         finally:
-            self.current = None
+            self._attempt = self.current = None
         if not attempt.is_over:
             self.suspended.append(attempt)
-        if self._supervisor.unanswered:
-            raise NotImplementedError(f"The simulated supervisor could not answer {self._supervisor.unanswered}.")
+        if self.unanswered:
+            raise self.unanswered[0]
 
     def clear(self, run, instances):
         for ti in instances:

@@ -8,6 +8,8 @@ import polars as pl
 from airflow_provider_barca import get
 from airflow_provider_barca.catalog.entries import Entry
 from airflow_provider_barca.compat.stores import open_catalog, open_store
+from airflow_provider_barca.testing import run
+from tests.testing.examples import assert_same_results, load_example
 
 ROOT = Path(__file__).parents[3]
 
@@ -21,7 +23,7 @@ def states(cluster, dag_id, count):
     return [run["state"] for run in cluster.wait_for_runs(dag_id, count)]
 
 
-def test_each_day_is_reported_when_whole_and_its_export_holds_the_last_correction(cluster):
+def test_each_day_is_reported_when_whole_and_its_export_holds_the_last_correction(cluster, tmp_path):
     def sell(store, day, amount):
         deliver(cluster, f"in/{store}/2024-01-0{day}.csv", f"amount\n{amount}\n-5\n1\n")
 
@@ -52,6 +54,14 @@ def test_each_day_is_reported_when_whole_and_its_export_holds_the_last_correctio
         *[("2", "north", 21), ("2", "south", 21)],
         *[("3", "north", 31), ("3", "south", 31)],
     ]
+    example = load_example("daily_sales")
+    for file in (cluster.home / "examples/in").glob("*/*.csv"):
+        run(example.sales, inputs={example.deliveries: file}, store=tmp_path)
+    for day in ("2024-01-01", "2024-01-02", "2024-01-03"):
+        (export,) = run(example.report, partition={"ds": day}, store=tmp_path).exports.rglob(f"ds={day}/*.parquet")
+        assert sorted(pl.read_parquet(export).rows()) == [row[1:] for row in exported() if row[0] == day[-1]]
+    for dataset in ("sales.clean", "report.by_store"):
+        assert_same_results(dataset, tmp_path, cluster)
     files = json.loads(cluster.airflow("barca", "files", "deliveries", "--path", "south/*-01.csv").stdout)["files"]
     assert [file["dags"]["sales"]["state"] for file in files] == ["success"] * 3
 
@@ -66,7 +76,7 @@ def test_each_day_is_reported_when_whole_and_its_export_holds_the_last_correctio
     assert task["try_number"] == 1
 
 
-def test_each_supermarket_is_processed_as_it_delivers(cluster):
+def test_each_supermarket_is_processed_as_it_delivers(cluster, tmp_path):
     cluster.add_dags(ROOT / "dags_examples/supermarkets.py", "supermarket_sales", "supermarket_ranking")
     store = cluster.home / "barca"
     deliver(cluster, "supermarkets/corner/sales-2024-01-31.csv", "product,quantity,price\ntea,2,1.5\ntea,1,1.5\n")
@@ -88,3 +98,10 @@ def test_each_supermarket_is_processed_as_it_delivers(cluster):
     assert len(cluster.runs("supermarket_sales")) == 4
     ranking = get("supermarket_ranking.ranking", pl.DataFrame, store=store).select("supermarket", "takings")
     assert ranking.rows() == [("station", 25), ("harbour", 9), ("corner", 4.5), ("market", 0.5)]
+
+    example = load_example("supermarkets")
+    for file in (cluster.home / "examples/supermarkets").glob("*/*.csv"):
+        run(example.supermarket_sales, inputs={example.till_rolls: file}, store=tmp_path)
+    run(example.supermarket_ranking, partition={"ds": "2024-01-31"}, store=tmp_path)
+    for dataset in ("supermarket_sales.takings", "supermarket_ranking.ranking"):
+        assert_same_results(dataset, tmp_path, cluster)
