@@ -90,8 +90,8 @@ class GivenTask:
         assert info
         options = argument_of(self._task, "read_options") or {}
         if issubclass(class_of(self._task), BarcaPartitionSensor):
-            partition = dict(folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
-            return Delivery(root, info.key, info.size, info.version, partition, options)
+            keys = dict(folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
+            return Delivery(root, info.key, info.size, info.version, keys, options)
         # A file that stands for another task's result carries the run's partition, but gains no columns from it.
         partition = {} if issubclass(class_of(self._task), BarcaFileSensor) else self._partition
         return Delivery(root, info.key, info.size, info.version, partition, options, adds_dimensions=False)

@@ -37,7 +37,7 @@ MAPPED_OVER = "_barca_mapped_over"
 class TaskOutput(PlainXComArg):
     """An upstream's output as real values. Under `airflow tasks test`, one that the run lacks is its newest."""
 
-    def __hash__(self) -> int:
+    def __hash__(self) -> int:  # type: ignore[override]
         return hash((self.operator.task_id, self.key))  # So that it can be a key of `testing.run`'s inputs.
 
     def resolve(self, context: Mapping[str, Any]) -> Any:

@@ -36,10 +36,10 @@ class Supervisor:
         return event
 
     def send(self, msg: Any) -> Any:
-        msg = type(msg).model_validate_json(msg.model_dump_json())  # As on the wire: only JSON, and nothing shared.
+        msg = _as_on_the_wire(msg)
         if isinstance(msg, _IGNORED) or (self.current and self._record(self.current, msg)):
             return None
-        return self._answer(msg).model_copy(deep=True)
+        return _as_on_the_wire(self._answer(msg))
 
     async def asend(self, msg: Any) -> Any:
         return self.send(msg)
@@ -146,6 +146,11 @@ class Supervisor:
             if (msg.extra or {}).items() <= event.extra.items()
         ]
         return (events if msg.ascending else events[::-1])[: msg.limit]
+
+
+def _as_on_the_wire(message: Any) -> Any:
+    """Copy a message by way of JSON, so that it holds nothing else and shares nothing with its sender."""
+    return type(message).model_validate_json(message.model_dump_json())
 
 
 def describe_run(run: Run) -> api.DagRun:
