@@ -25,8 +25,8 @@ from benchmarks.measure import interleaved, print_row, print_target
 LAZY_SUM = """
 import sys
 from airflow_provider_barca.ingest import read_delivered
-from airflow_provider_barca.formats import File, Reader
-table = read_delivered([File(sys.argv[1])], Reader[sys.argv[2]])
+from airflow_provider_barca.formats import File, TableType
+table = read_delivered([File(sys.argv[1])], TableType[sys.argv[2]])
 if sys.argv[2] == "DUCKDB":
     table.sum("distance").fetchall()
 else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import pickle
 from airflow_provider_barca.formats.faults import InexactError
-from airflow_provider_barca.formats.model import Content, Part, TableType
+from airflow_provider_barca.formats.model import TABLE_FORMATS, Content, Part, TableType, constants, scan_key
 from airflow_provider_barca.formats.source import Source
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def from_arrow(table: pa.Table, reader: TableType) -> Any:
 
 def to_batches(source: Source, content: Content) -> pa.RecordBatchReader:
     """A stored table as a stream of bounded memory, with the columns that readers other than pandas see."""
-    if content.format not in ("parquet", "csv", "arrow"):
+    if content.format not in TABLE_FORMATS:
         raise BarcaError(f"{source.location} is stored as {content.format}, so it cannot be read as rows and columns.")
     from airflow_provider_barca.formats import table_routes
     from airflow_provider_barca.formats.libraries import pyarrow
@@ -77,17 +77,6 @@ def _reading(what: str, reader: TableType) -> Iterator[None]:
             f"{what} cannot be read exactly as a {reader.value}: {error}. "
             "Rename or cast the column where the table is made, or annotate the parameter with the type that made it."
         ) from error
-
-
-def constants(parts: Sequence[Part], names: Sequence[str]) -> dict[str, list[Any]]:
-    """For each dimension that is not among the columns `names`, its value in each part."""
-    return {name: [part.dimensions[name] for part in parts] for name in parts[0].dimensions if name not in names}
-
-
-def scan_key(part: Part) -> object:
-    """Equal for parts that one scan can read, given that their files have the same schema."""
-    dimensions = [(name, type(value)) for name, value in part.dimensions.items()]
-    return part.content.format, part.source.is_local or part.source.location.split("/")[2:3], dimensions
 
 
 def _can_scan_directly(parts: Sequence[Part], reader: TableType) -> bool:

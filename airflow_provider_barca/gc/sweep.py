@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from airflow_provider_barca.gc import inventory
 from airflow_provider_barca.gc.activity import read_activity
-from airflow_provider_barca.gc.leftovers import remove_leftover
 from airflow_provider_barca.gc.notes import forget_export
 from airflow_provider_barca.gc.plan import HITS_FOLDER, Plan, Progress, held_by_tasks, may_be_hitting
 from airflow_provider_barca.sinks.records import lock_folder
@@ -23,7 +22,7 @@ _LEVELS_THAT_STAY = 2
 
 
 def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
-    """Give what went, which is less than the plan where a task has taken up a file meanwhile."""
+    """Carry out the plan and give what went, which is less where a task has taken up a file meanwhile."""
     objects = store.objects
     for key in plan.marks:
         objects.put(key, b"")
@@ -51,7 +50,7 @@ def sweep(store: Store, plan: Plan, progress: Progress) -> Plan:
     for info in sink_records if objects.is_local else ():
         _remove_if_empty(objects, lock_folder(info.key).rstrip("/"))
     for leftover in plan.leftovers:
-        remove_leftover(objects, leftover)
+        objects.remove_leftover(leftover)
     objects.delete(note.key for note in notes if not may_be_hitting(note, activity))
     return replace(plan, files=files, pickle_records=pickle_records, sink_records=sink_records)
 

@@ -14,7 +14,7 @@ from stat import S_ISDIR
 from airflow_provider_barca.errors import MissingObjectError, StoreRefusedError, StoreUnavailableError
 from airflow_provider_barca.formats.source import LocalSource
 from airflow_provider_barca.storage.growing import GrowingFile
-from airflow_provider_barca.storage.object_store import ConflictError, ObjectInfo
+from airflow_provider_barca.storage.object_store import ConflictError, Leftover, ObjectInfo, ObjectStore, Scheme
 
 SCRATCH_FOLDER = ".scratch"
 _PLACING_TRIES = 8
@@ -25,6 +25,15 @@ _FULL_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 DISPOSABLE_FOLDERS: set[str] = set()
 """What is written under these need not survive a power cut, so it is not flushed."""
+
+
+class LocalScheme(Scheme):
+    form = "the path of a folder"
+    poke_interval = 1
+    lists_unfinished_files = True
+
+    def open(self, url: str, *, private: bool) -> ObjectStore:
+        return LocalObjectStore(os.path.expanduser(url), private=private)
 
 
 class LocalObjectStore:
@@ -137,6 +146,12 @@ class LocalObjectStore:
 
     def source(self, key: str, size: int | None = None) -> LocalSource:
         return LocalSource(self.locate(key))
+
+    def leftovers(self, folder: str, before: float) -> list[Leftover]:
+        return [Leftover(info.key, info.size) for info in self.scan(f"{SCRATCH_FOLDER}/") if info.modified < before]
+
+    def remove_leftover(self, leftover: Leftover) -> None:
+        self.delete([leftover.key])
 
     def _version(self, key: str) -> str | None:
         return info.version if (info := self.stat(key)) else None

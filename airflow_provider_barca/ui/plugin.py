@@ -5,20 +5,20 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from airflow.sdk.configuration import conf
-from airflow.sdk.plugins_manager import AirflowPlugin
+from airflow.sdk import conf
 
 import airflow_provider_barca.assets.file_drop
 import airflow_provider_barca.decorators.sensor
 
 # A worker imports plugins once, and then forks for each task. Otherwise these imports would be half of a small step.
-import airflow_provider_barca.execution.caching
+import airflow_provider_barca.execution.caching  # noqa: F401
+from airflow_provider_barca.compat.plugins import AirflowPlugin
+from airflow_provider_barca.errors import BarcaError
+from airflow_provider_barca.storage.schemes import scheme_of
 from airflow_provider_barca.watchers import listener
 
-if conf.get("barca", "store", fallback="").startswith("s3://"):
-    with suppress(ImportError):  # Whatever opens the store says what to install.
-        import airflow_provider_barca.compat.aws
-        import airflow_provider_barca.storage.s3.objects  # noqa: F401
+with suppress(ImportError, BarcaError):  # Whatever opens the store says what to install.
+    scheme_of(conf.get("barca", "store", fallback="")).preload()
 
 
 class LazyApp:

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from airflow.models.dagrun import DagRun
-from sqlalchemy import select
-
 from airflow_provider_barca.catalog.directory import DROP_PREFIX
-from airflow_provider_barca.compat.database.consumers import database, given_to, scheduled_on
+from airflow_provider_barca.compat.database.dags import scheduled_on
+from airflow_provider_barca.compat.database.events import given_to
+from airflow_provider_barca.compat.database.runs import run_states
 from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.store.partitions import Partition
@@ -46,7 +45,7 @@ class FileHistoryEntry:
 
     @property
     def event(self) -> dict[str, Any]:
-        """An item of a run's `barca_events`. Such a run claims the version if it is free, and goes on if it is not."""
+        """Build an item of a run's `barca_events`. Such a run claims the version if it is free, or just goes on."""
         return {"asset": self.asset, "extra": self.entry.event}
 
 
@@ -67,11 +66,11 @@ class History:
         self._ledger = Ledger(open_store().objects, self.asset)
 
     def exists(self) -> bool:
-        """Whether the drop's watcher has ever run."""
+        """Tell whether the drop's watcher has ever run."""
         return self._ledger.objects.stat(self._ledger.key("start")) is not None
 
-    def sightings(self) -> list[FileHistoryEntry]:
-        """All that the watcher wrote down, oldest first."""
+    def entries(self) -> list[FileHistoryEntry]:
+        """List all that the watcher wrote down, oldest first."""
         by_number: dict[int, FileHistoryEntry] = {}
         for entry in self._ledger.entries():
             if first_number(entry.id) == entry.number:
@@ -89,51 +88,42 @@ class History:
         return list(by_number.values())
 
     def current_versions(self) -> list[FileHistoryEntry]:
-        """The newest version of each file, those that `existing="ignore"` passed over too."""
-        return [sighting for sighting in self.sightings() if sighting.is_current]
+        """List the newest version of each file, even one that `existing="ignore"` passed over."""
+        return [seen for seen in self.entries() if seen.is_current]
 
     def dag_ids(self) -> list[str]:
-        """The Dags that are scheduled on the drop."""
-        with database() as session:
-            return scheduled_on(session, self.asset)
+        """List the Dags that are scheduled on the drop."""
+        return scheduled_on(self.asset)
 
     def missed_by(self, dag_id: str, versions: Sequence[FileHistoryEntry]) -> list[FileHistoryEntry]:
-        """Those of `versions` that the Dag has no run for, and that Airflow has not queued for it."""
+        """Keep the versions that the Dag has no run for, and that Airflow has not queued for it."""
         fates = self.fates(dag_id, versions)
         return [version for version, fate in zip(versions, fates, strict=True) if fate and fate.state == "missed"]
 
-    def fates(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> list[Fate | None]:
-        """None for what was passed over and never replayed."""
+    def fates(self, dag_id: str, entries: Sequence[FileHistoryEntry]) -> list[Fate | None]:
+        """Say what the Dag made of each entry, or give None for one that was passed over and never replayed."""
         # Airflow first: whatever leaves its queue while we read has a run or a claim by the time we look for one.
-        given, states = self._given_to(dag_id)
-        owners = self._owners(dag_id, sightings)
+        given = {event_id(extra): run_id for extra, run_id in given_to(dag_id, self.asset)}
+        states = run_states(dag_id)
+        owners = self._owners(dag_id, entries)
 
-        def fate(sighting: FileHistoryEntry) -> Fate | None:
-            ids = [sighting.entry.id, *sighting.repeats]
+        def fate(seen: FileHistoryEntry) -> Fate | None:
+            ids = [seen.entry.id, *seen.repeats]
             runs = [owners[each] for each in ids if each in owners]
             if run_id := runs[-1] if runs else given.get(ids[0]):
                 return Fate(states.get(run_id, "claimed"), run_id)
-            if sighting.entry.passed_over:
+            if seen.entry.passed_over:
                 return None
-            return Fate("queued" if ids[0] in given else "missed" if sighting.is_current else "superseded")
+            return Fate("queued" if ids[0] in given else "missed" if seen.is_current else "superseded")
 
-        return list(map(fate, sightings))
+        return list(map(fate, entries))
 
-    def _owners(self, dag_id: str, sightings: Sequence[FileHistoryEntry]) -> dict[str, str]:
-        wanted = {its_id for each in sightings for its_id in (each.entry.id, *each.repeats)}
+    def _owners(self, dag_id: str, entries: Sequence[FileHistoryEntry]) -> dict[str, str]:
+        wanted = {its_id for each in entries for its_id in (each.entry.id, *each.repeats)}
         names = {name.rpartition("/")[2]: name for name in self._ledger.names(claims_folder(dag_id))}
         ids = list(wanted & names.keys())
         claims = self._ledger.load_many([names[each] for each in ids], Claim)
         return dict(zip(ids, (claim.run_id for claim in claims), strict=True))
-
-    def _given_to(self, dag_id: str) -> tuple[dict[str | None, str | None], dict[str, str]]:
-        """The first run that each event started, or None while it is queued; and the state of each run."""
-        # Airflow calls a run a success although all of its tasks were skipped.
-        did_work = DagRun.task_instances.any(state="success")
-        with database() as session:
-            given = {event_id(extra): run_id for extra, run_id in given_to(session, dag_id, self.asset)}
-            runs: Any = session.execute(select(DagRun.run_id, DagRun.state, did_work).filter_by(dag_id=dag_id)).all()
-        return given, {run: str(state) if worked or state != "success" else "skipped" for run, state, worked in runs}
 
     def _unknown(self) -> BarcaError:
         folders = (folder.rpartition("-")[0] for folder in self._ledger.objects.folders(LEDGERS))
