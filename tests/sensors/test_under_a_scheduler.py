@@ -113,5 +113,5 @@ def test_a_wait_and_its_deadline_survive_a_killed_triggerer_beside_the_example(a
     # `run` calls the sensor once, and by then the example's API has published one day.
     rates = get("exchange_rates.rates", pl.DataFrame, store=airflow.home / "barca")
     dag = load_example("exchange_rates").exchange_rates
-    assert run(dag, conf={"last": "2025-01-01"})["rates"].load().equals(rates.head(1))
+    assert run(dag, conf={"last": "2025-01-01"})["rates"].load(pl.DataFrame).equals(rates.head(1))
     assert run(dag, inputs={"rates": rates})["mean_rate"].load() == 1.25

@@ -182,3 +182,10 @@ def test_it_needs_no_airflow_home_and_leaves_no_file(tmp_path):
     done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [script]
+
+
+def test_a_steps_path_reaches_a_plain_task():
+    with DAG("paths", schedule=None) as dag:
+        made = barca_task(task_id="made")(lambda: b"abc")()
+        task(task_id="size")(lambda path: os.path.getsize(path))(made.path)
+    assert (run(dag)["size"], run(dag, inputs={made: b"a"})["size"]) == (3, 1)
