@@ -160,7 +160,7 @@ async def days(home):
     from airflow_provider_barca.catalog import changes
     from airflow_provider_barca.compat.stores import open_catalog
     from airflow_provider_barca.storage import local
-    from tests.store.results import label
+    from tests.stores import label
 
     for count in (100, 100_000):
         catalog, stores = open_catalog(f"sales-{count}"), [f"store-{number}" for number in range(50)]

@@ -37,7 +37,7 @@ def build(root, datasets, results_each):
     from airflow_provider_barca.compat.stores import open_catalog, open_store
     from airflow_provider_barca.storage.local import LocalObjectStore
     from airflow_provider_barca.store.names import slug
-    from tests.store.results import label
+    from tests.stores import label
 
     class Unflushed(LocalObjectStore):
         def put(self, key, data):

@@ -6,7 +6,7 @@ import uuid
 
 from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.store.reading import read_as
-from tests.store.results import label
+from tests.stores import label
 
 
 class Handoff:

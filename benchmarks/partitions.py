@@ -12,7 +12,7 @@ from airflow_provider_barca import get
 from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.store.partitions import Selector
 from benchmarks.measure import interleaved, print_target
-from tests.store.results import label
+from tests.stores import label
 
 FIRST_DAY = dt.datetime(1750, 1, 1, tzinfo=dt.UTC)
 

@@ -33,7 +33,7 @@ from benchmarks.ours import Handoff
 from benchmarks.s3_server import running_radosgw
 from tests.fault_proxy import running_proxy
 from tests.s3_server import ACCESS_KEY, SECRET_KEY
-from tests.store.results import label
+from tests.stores import label
 
 BUCKET = "bench"
 DIRECT, TLS, COUNTED = (f"s3://{conn_id}@{BUCKET}/store" for conn_id in ("direct", "tls", "counted"))

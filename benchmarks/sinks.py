@@ -31,7 +31,7 @@ def stored(rows):
         import polars as pl
 
         from benchmarks.data import lineitem_file
-        from tests.store.results import label
+        from tests.stores import label
 
         table = pl.scan_parquet(lineitem_file(3.34)).head(rows)
         table = table.with_columns(pl.selectors.decimal().cast(pl.Float64), day=pl.col("l_shipdate").dt.ordinal_day())

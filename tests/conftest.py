@@ -48,7 +48,7 @@ def anywhere(local, store_url, monkeypatch):
 
 @pytest.fixture
 def store(store_url):
-    from airflow_provider_barca.compat.stores import open_store
+    from tests.stores import open_store
 
     return open_store(store_url)
 

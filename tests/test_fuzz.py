@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from airflow_provider_barca import Artifact, BarcaError
 from airflow_provider_barca.cli.console import parse_partition
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.listing.patterns import Pattern
 from airflow_provider_barca.store.partitions import Selector
-from tests.store.results import record
+from tests.stores import open_catalog, open_store, record
 
 QUICK = settings(
     derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)

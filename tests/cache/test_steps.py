@@ -13,12 +13,11 @@ import pytest
 from airflow.sdk import get_current_context, task
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, Cache, File, barca_task, get, sink
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.delivery import Delivery
 from tests.cache.project import loaded
 from tests.local_airflow import day
-from tests.store.results import record_format1
+from tests.stores import open_catalog, open_store, record_format1
 
 if TYPE_CHECKING:
     import pyarrow as pa

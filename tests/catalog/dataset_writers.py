@@ -7,9 +7,9 @@ import sys
 from types import SimpleNamespace
 
 from airflow_provider_barca.catalog.catalog import Catalog
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.rank import Rank
+from tests.stores import open_store
 
 WRITERS, RUNS = 8, 24
 START = dt.datetime(2030, 1, 1, tzinfo=dt.UTC)

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from airflow_provider_barca import BarcaError, get
 from airflow_provider_barca.catalog.catalog import Catalog, results_in
 from airflow_provider_barca.catalog.entries import countdown, partition_hash, task_run_hash, value_path
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.store.partitions import Selector, make_partition, partition_id, sort_key
 from airflow_provider_barca.store.rank import Rank
-from tests.store.results import label, record, record_format1
+from tests.stores import label, open_store, record, record_format1
 
 START = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
 

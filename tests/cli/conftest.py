@@ -1,9 +1,8 @@
 import polars as pl
 import pytest
 
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, open_store, record
 
 
 @pytest.fixture

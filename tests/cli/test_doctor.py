@@ -11,9 +11,9 @@ from airflow.utils.session import create_session
 from sqlalchemy import update
 
 from airflow_provider_barca import FileDrop, barca_task
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.watchers import catch_up
 from tests.cli.running import in_a_terminal, printed, use_database
+from tests.stores import open_store
 from tests.watchers.consuming import Consuming, result
 
 

@@ -12,10 +12,10 @@ import pytest
 from airflow.cli.cli_parser import get_parser
 
 from airflow_provider_barca import BarcaDataset, BarcaError, get
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.watchers.ledger import Ledger
 from demo.cluster import AIRFLOW
 from tests.cli.running import in_a_pipe, in_a_terminal, printed, refusal, use_database
+from tests.stores import open_store
 
 
 def test_each_form_of_output(sales):

@@ -11,14 +11,13 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from airflow_provider_barca import barca_task, get
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.datasets.events import event_artifact
 from airflow_provider_barca.storage.local import LocalObjectStore
 from airflow_provider_barca.store.rank import now
 from tests.cli.running import Terminal, in_a_pipe, in_a_terminal, refusal, use_database
 from tests.gc.past import set_state
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, open_store, record
 from tests.watchers.consuming import Consuming
 
 

@@ -3,10 +3,9 @@
 import pytest
 
 from airflow_provider_barca.catalog.history import schema_changes
-from airflow_provider_barca.compat.stores import open_catalog
 from tests.cli.running import in_a_pipe, in_a_terminal, refusal, use_database
 from tests.local_airflow import day
-from tests.store.results import label, record
+from tests.stores import label, open_catalog, record
 from tests.watchers.consuming import Consuming, result
 
 

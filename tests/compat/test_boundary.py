@@ -123,3 +123,11 @@ def test_triggers_keep_the_class_paths_that_release_0_1_0_stored():
         assert (trigger.__name__, trigger.class_path) == (name, path)
     assignments = (node for tree in SOURCES.values() for node in ast.walk(tree) if isinstance(node, ast.Assign))
     assert sorted(node.value.value for node in assignments if ast.unparse(node.targets[0]) == "class_path") == released
+
+
+def test_the_tests_open_the_store_through_one_helper():
+    tests = Path(__file__).parents[1]
+    own_processes = ("stores.py", "dags/", "lasting/write_")
+    named = {path.relative_to(tests).as_posix(): ast.parse(path.read_text()) for path in tests.rglob("*.py")}
+    direct = [name for name, tree in named.items() if any("compat.stores.open_" in each for each in imports(tree))]
+    assert [name for name in direct if not name.startswith(own_processes)] == []

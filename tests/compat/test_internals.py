@@ -12,9 +12,8 @@ from airflow.sdk.exceptions import AirflowSkipException
 from airflow_provider_barca import BarcaError, get
 from airflow_provider_barca.compat import internals
 from airflow_provider_barca.compat.internals import keep_tables_out_of_rendered_fields
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, open_store, record
 
 
 def test_pickles_load_in_tasks_but_not_in_the_dag_processor(cluster):

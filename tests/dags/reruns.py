@@ -141,6 +141,10 @@ for name in ("own_window", "own_result"):
         window = BarcaDataset(f"{name}.read").between(ds=("2024-01-01", "{{ ds }}"))
         barca_task(task_id="read", partition_on="ds")(source)() >> total(window)
 
+with DAG("adds_up", schedule="@daily", **ENDED):
+    before = BarcaDataset("adds_up.balance").last("ds")
+    barca_task(task_id="balance", partition_on="ds")(lambda before: before + source())(before)
+
 with DAG("spellings", schedule=None):
     grid = BarcaDataset("spellings_grid")
     before = echo.override(task_id="before")(grid.partition(a=1, b=2))

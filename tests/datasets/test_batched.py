@@ -6,14 +6,13 @@ import polars as pl
 import pytest
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get, sink
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.events import event_extra
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from airflow_provider_barca.store.partitions import joined
 from tests.cli.running import in_a_pipe
 from tests.datasets.test_consuming import Sales, values
 from tests.local_airflow import day
-from tests.store.results import record_format1
+from tests.stores import open_catalog, record_format1
 
 
 class Report:

@@ -126,8 +126,7 @@ def test_nothing_to_yield_is_an_error_that_says_what_to_do(local):
 
 
 def test_what_a_dataset_yields_is_fixed_for_the_run(anywhere):
-    from airflow_provider_barca.compat.stores import open_catalog
-    from tests.store.results import record
+    from tests.stores import open_catalog, record
 
     sales, seen = Sales(anywhere), []
     sales.make(1)

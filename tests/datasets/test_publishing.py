@@ -14,9 +14,8 @@ import pytest
 from airflow_provider_barca import BarcaError, File, get, publish
 from airflow_provider_barca.cli.replay import parse_selector
 from airflow_provider_barca.compat import rest_api
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from demo.cluster import AIRFLOW, airflow_env, free_port
-from tests.store.results import record
+from tests.stores import open_catalog, open_store, record
 
 RATES, LETTERS, DAYS = (f"published_{name}_total" for name in ("rates", "letters", "days"))
 SECRET = "dummy-secret"

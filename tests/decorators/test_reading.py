@@ -19,7 +19,7 @@ from airflow_provider_barca import Artifact, BarcaError, File, barca_task, duckd
 from airflow_provider_barca.execution.annotations import Annotations
 from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.reading import read_as
-from tests.store.results import label
+from tests.stores import label
 
 TABLE = pl.DataFrame({"n": [1, 2]})
 READERS = [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.Table, duckdb.DuckDBPyRelation]

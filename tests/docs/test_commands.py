@@ -19,10 +19,9 @@ from sqlalchemy import delete, select
 
 from airflow_provider_barca import BarcaDataset, barca_task
 from airflow_provider_barca.cli.commands import get_cli_commands
-from airflow_provider_barca.compat.stores import open_catalog
 from tests.cli.running import Terminal
 from tests.docs.blocks import ROOT, blocks_in, dags_in, execute, python_block
-from tests.store.results import record
+from tests.stores import open_catalog, record
 from tests.watchers.driving import watching
 
 

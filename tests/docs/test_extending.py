@@ -10,7 +10,6 @@ import pytest
 from PIL import Image
 
 from airflow_provider_barca import Artifact, BarcaError, barca_task, formats, get, sink
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.formats.result_types import installed
 from airflow_provider_barca.formats.source import LocalSource
 from airflow_provider_barca.store.preview import as_html
@@ -19,7 +18,7 @@ from tests.cli.running import printed
 from tests.docs.blocks import blocks_in
 from tests.docs.test_python import runs
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, record
 
 RED = Image.new("RGB", (4, 2), "red")
 (ENTRY_POINT,) = (

@@ -14,10 +14,9 @@ from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOpe
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 
 from airflow_provider_barca import Artifact, NotReady, barca_task, get
-from airflow_provider_barca.compat.stores import open_catalog
 from tests.docs.blocks import blocks_in, dags_in, execute, python_block
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, record
 from tests.testing.examples import load_example
 from tests.watchers.driving import watching
 

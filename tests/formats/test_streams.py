@@ -12,11 +12,10 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_barca import BarcaError, formats
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.formats import TableType
 from tests.formats.catalogue import CASES
 from tests.formats.compare import WRITERS, assert_identical, columns, read
-from tests.store.results import label
+from tests.stores import label, open_store
 
 MAKERS = {
     TableType.PANDAS: lambda n: pd.DataFrame({"n": [n]}),

@@ -8,13 +8,12 @@ import pytest
 from airflow.utils.session import create_session
 from sqlalchemy import update
 
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.store.artifact import as_whole
 from airflow_provider_barca.store.batch import Batch
 from tests.cli.running import in_a_pipe
 from tests.local_airflow import day
-from tests.store.results import label, record_format1
+from tests.stores import label, open_catalog, open_store, record_format1
 
 
 class Past:

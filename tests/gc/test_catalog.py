@@ -13,7 +13,6 @@ import pytest
 
 from airflow_provider_barca import Artifact, BarcaError, get
 from airflow_provider_barca.catalog.entries import task_run_hash
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.compat.xcom_rows import row_of
 from airflow_provider_barca.gc import plan
 from airflow_provider_barca.storage.local import LocalObjectStore
@@ -22,7 +21,7 @@ from airflow_provider_barca.store.lineage import InputRecord, Lineage
 from airflow_provider_barca.store.partitions import Selector
 from tests.cli.running import Terminal, in_a_pipe, in_a_terminal, refusal, use_database
 from tests.gc.past import collect, local_only
-from tests.store.results import label
+from tests.stores import label, open_catalog
 
 
 def paths(*artifacts):

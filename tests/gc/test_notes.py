@@ -11,7 +11,6 @@ from airflow.utils.session import create_session
 from sqlalchemy import delete
 
 from airflow_provider_barca import BarcaError, barca_task, sink
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.gc import notes, plan
 from airflow_provider_barca.storage import locks
 from airflow_provider_barca.storage.locks import LOCK, lock
@@ -20,6 +19,7 @@ from airflow_provider_barca.watchers import ledger as ledgers
 from airflow_provider_barca.watchers.claims import Claim, claims_folder
 from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 from tests.gc.past import collect
+from tests.stores import open_store
 
 
 @pytest.fixture(autouse=True)

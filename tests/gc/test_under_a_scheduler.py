@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from demo.cluster import Cluster
 from tests.cli.running import use_database
 from tests.gc.past import collect
+from tests.stores import open_catalog, open_store
 
 
 @pytest.mark.cluster

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from functools import partial
 from unittest import mock
 
-from airflow_provider_barca.watchers.missed import still_current
 from airflow_provider_barca.compat.in_memory.records import FINISHED
+from airflow_provider_barca.watchers.missed import still_current
 from tests.histories import pipeline
 from tests.histories.driver import Driver, Run, Task, midnight, partition_of
 from tests.histories.simulated.scheduler import Scheduler, scheduled_on

@@ -147,7 +147,7 @@ def test_lines_are_counted_across_blocks(read, small_blocks):
         read("a,b\n" + '1,"x\ny"\n' * 500 + "3\n4,z\n")
 
 
-@pytest.mark.parametrize("content", ["", "\n \n", "\ufeff", ",,\n", gzip.compress(b"")])
+@pytest.mark.parametrize("content", ["", "\n \n", "\ufeff", ",,\n", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_is_not_a_table(read, content):
     with pytest.raises(BarcaError, match="is empty"):
         read(content)

@@ -18,7 +18,6 @@ from polars.testing import assert_frame_equal
 
 from airflow_provider_barca import Artifact, BarcaError, File, get
 from airflow_provider_barca.cache.records import TaskRecords, remembered
-from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StartingEvent
 from airflow_provider_barca.datasets.events import event_artifact
@@ -37,7 +36,7 @@ from airflow_provider_barca.xcom.tested import newest_rows
 from tests.cli.running import refusal
 from tests.lasting.contents import BUCKET, DAY, SAMPLE, URL, deliveries, pushed, results, small, whole_days
 from tests.local_airflow import day
-from tests.store.results import label, record
+from tests.stores import label, open_catalog, open_directory, open_store, record
 
 with tarfile.open(SAMPLE) as _archive:
     FILES = {member.name: _archive.extractfile(member).read() for member in _archive}

@@ -34,7 +34,7 @@ from tests.gc.past import collect, set_state
 from tests.lasting.contents import BUCKET, DAY, SAMPLE, URL, deliveries, pushed, results, small, whole_days
 from tests.local_airflow import LocalAirflow, day, prepare_database
 from tests.s3_server import running_s3_server
-from tests.store.results import label, record
+from tests.stores import label, record
 from tests.watchers.driving import until, watching
 
 

@@ -15,7 +15,6 @@ import polars as pl
 import pyarrow as pa
 
 from airflow_provider_barca import Artifact, BarcaError, File, FileDrop, get, when_complete
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.compat.xcom_rows import encode_row
 from airflow_provider_barca.formats import TableType
 from airflow_provider_barca.ingest import read_delivered
@@ -23,7 +22,7 @@ from airflow_provider_barca.sensors import BarcaPartitionSensor
 from airflow_provider_barca.store.partitions import joined, make_partition
 from tests.sensors.driving import drive, make
 from tests.sinks.conftest import Exports
-from tests.store.results import label, record
+from tests.stores import label, open_catalog, open_store, record
 
 MEMORY_CAP = 3 << 30  # Arrow's allocator reserves a third of this before it uses any.
 MIB = 1 << 20

@@ -10,12 +10,12 @@ import pytest
 from airflow.sdk import Asset
 
 from airflow_provider_barca import barca_task
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
 from tests.docs.blocks import ROOT
 from tests.limits.excess import CASES, UNLIMITED
 from tests.local_airflow import LocalAirflow
 from tests.s3_server import CONN_ID
+from tests.stores import open_store
 
 _TABLE = (ROOT / "docs/limits.md").read_text().split("|---|---|---|\n")[1].split("\n\n")[0]
 LIMITS = dict(re.findall(r"(?m)\| ([^|]+) \| ([^|]+) \|$", _TABLE))

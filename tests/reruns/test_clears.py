@@ -14,6 +14,16 @@ def test_a_cleared_run_sums_its_new_attempt(operate):
     assert (daily.get("total", run_id=second), daily.export("total.json")) == (21, 21)
 
 
+def test_a_step_that_adds_to_its_own_dataset_adds_once_however_often_it_is_cleared(operate):
+    daily = operate("adds_up")
+    daily.publish(100, "adds_up.balance", on(1))
+    run_id = daily.run(1, logical_date=at(2))
+    daily.set_source(5)
+    for _ in range(2):
+        daily.clear(run_id)
+        assert daily.by_day("balance") == {"2024-01-01": 100, "2024-01-02": 105}
+
+
 def test_after_a_clear_a_dataset_that_the_run_made_yields_what_it_made(operate):
     daily = operate("own_result")
     first = daily.run(1, logical_date=at(5, hour=1))

@@ -87,16 +87,48 @@ def sites_in(export):
 def test_a_step_after_a_plain_task_never_files_the_whole_batch_under_each_day(feed):
     with feed.consumer() as dag:
         barca_task(add, partition_on="ds")(task(task_id="plain")(lambda items: items)(feed.listed()))
-    outcome = feed.run(dag, [1, 2], [30])
-    assert outcome.states["add"] == "failed" or parts(dag, "add") == {FIRST: [3], SECOND: [30]}
+    assert "a plain task between listed and add" in feed.run(dag, [1, 2], [30]).error
 
 
-def test_zip_pairs_the_items_of_each_day(feed):
+@pytest.mark.parametrize("names_the_day", [False, True])
+def test_a_step_for_each_day_after_one_that_took_the_whole_batch_must_name_the_day(feed, names_the_day):
+    with feed.consumer() as dag:
+        whole = barca_task(task_id="whole", partition_on=())(lambda days: dict(zip([FIRST, SECOND], days, strict=True)))
+        pick = (lambda days, ds=None: days[ds]) if names_the_day else (lambda days: days)
+        barca_task(pick, task_id="pick", partition_on="ds")(whole(feed.days))
+    outcome = feed.run(dag, [1], [30])
+    if names_the_day:
+        assert parts(dag, "pick") == {FIRST: [[1]], SECOND: [[30]]}
+    else:
+        assert "whole has taken them all in one call" in outcome.error
+
+
+def test_a_step_after_two_that_each_skip_a_day_is_called_for_both_days(feed):
+    def only(items, day, ds=None):
+        if ds != day:
+            raise AirflowSkipException
+        return sum(items)
+
+    with feed.consumer() as dag:
+        one, other = (barca_task(only, task_id=f"only_{ds}")(feed.days, ds) for ds in (FIRST, SECOND))
+        barca_task(task_id="either", trigger_rule="none_failed")(lambda one, other: [one, other])(one, other)
+    feed.run(dag, [1, 2], [30]).succeeded()
+    assert parts(dag, "either") == {FIRST: [[3, None]], SECOND: [[None, 30]]}
+
+
+def test_zip_refuses_to_pair_the_items_of_two_days(feed):
     with feed.consumer() as dag:
         tails = barca_task(task_id="tails")(lambda items: items[1:])(listed := feed.listed())
         barca_task(task_id="rise")(lambda pair: pair[1] - pair[0]).expand(pair=listed.zip(tails))
-    outcome = feed.run(dag, [1, 2], [10, 30, 70])
-    assert outcome.errors or parts(dag, "rise") == {FIRST: [1], SECOND: [20, 40]}
+    assert f"an item for ds={FIRST} with one for ds={SECOND}" in feed.run(dag, [1, 2], [10, 30, 70]).error
+
+
+def test_zip_pairs_lists_that_are_as_long_on_each_day(feed):
+    with feed.consumer() as dag:
+        negated = barca_task(task_id="negated")(lambda items: [-n for n in items])(listed := feed.listed())
+        barca_task(task_id="gap")(lambda pair: pair[0] - pair[1]).expand(pair=listed.zip(negated))
+    feed.run(dag, [1, 2], [30]).succeeded()
+    assert parts(dag, "gap") == {FIRST: [2, 4], SECOND: [60]}
 
 
 def test_a_mapped_step_with_no_dimension_does_not_add_up_the_days_of_a_batch(feed):
@@ -151,8 +183,9 @@ def test_an_index_that_skips_for_one_day_does_not_skip_the_other_days_total(feed
     with feed.consumer() as dag:
         barca_task(add)(barca_task(positive).expand(n=feed.listed()))
     feed.local.run(dag, started_by=[feed.event(SECOND, [7])]).succeeded()
-    outcome = feed.run(dag, [-1], [3, 4, 5])
-    assert outcome.errors or parts(dag, "add")[SECOND] == [12]
+    feed.run(dag, [-1, 2], [3, 4, 5]).succeeded()
+    assert parts(dag, "add") == {SECOND: [12]}
+    assert parts(dag, "positive") == {FIRST: [2], SECOND: [3, 4, 5]}
 
 
 def test_a_running_total_reads_what_the_call_for_the_day_before_made(feed):
@@ -240,7 +273,7 @@ def test_templates_dict_is_rendered_for_each_day(feed):
     assert parts(dag, "dated") == {FIRST: [FIRST], SECOND: [SECOND]}
 
 
-def test_a_plain_task_in_a_mapped_task_group_keeps_the_days_apart(feed):
+def test_a_plain_task_in_a_mapped_task_group_does_not_mix_the_days(feed):
     with feed.consumer() as dag:
 
         @task_group
@@ -248,8 +281,8 @@ def test_a_plain_task_in_a_mapped_task_group_keeps_the_days_apart(feed):
             barca_task(double, partition_on="ds")(task(task_id="plain")(lambda n: n)(n))
 
         group.expand(n=feed.listed())
-    outcome = feed.run(dag, [1], [30])
-    assert outcome.errors or parts(dag, "group.double") == {FIRST: [2], SECOND: [60]}
+    errors = feed.run(dag, [1], [30]).errors
+    assert errors and all("a plain task between listed and group.double" in str(each) for each in errors.values())
 
 
 def test_a_step_that_names_no_dimension_gets_a_mappings_items_in_one_call(feed):
@@ -288,6 +321,28 @@ def test_a_site_that_a_correction_lacks_does_not_come_back_with_the_version_befo
     for event in (correction, original):
         feed.local.run(dag, started_by=[event]).succeeded()
     assert get(f"{dag.dag_id}.visits", pl.DataFrame)["site"].to_list() == ["a"]
+
+
+def test_a_site_whose_index_is_skipped_keeps_its_result_while_one_that_vanishes_does_not(feed):
+    def counted(site, items):
+        if site == "bb" and len(items) < 3:
+            raise AirflowSkipException
+        return visits(site)
+
+    with feed.consumer() as dag:
+        barca_task(counted, partition_on=("ds", "site")).partial(items=feed.days).expand(site=feed.listed())
+    for sites in (["a", "bb", "ccc"], ["a", "bb"]):
+        feed.local.run(dag, started_by=[feed.event(FIRST, sites)]).succeeded()
+    assert get(f"{dag.dag_id}.counted", pl.DataFrame)["site"].to_list() == ["a", "bb"]
+
+
+def test_the_total_of_an_empty_mapping_has_the_day_and_the_rank_of_its_list(feed):
+    with feed.consumer() as dag:
+        barca_task(add, trigger_rule="none_failed")(barca_task(double).expand(n=feed.listed()))
+    original, correction, emptied = feed.event(FIRST, []), feed.event(FIRST, [7]), feed.event(FIRST, [])
+    for event, total in ((correction, 14), (original, 14), (emptied, 0)):
+        feed.local.run(dag, started_by=[event]).succeeded()
+        assert parts(dag, "add") == {FIRST: [total]}
 
 
 # A Dataset that a mapped step of the same run makes

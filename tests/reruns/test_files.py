@@ -12,11 +12,11 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
 from airflow_provider_barca import Artifact, File, FileDrop, barca_task, get, sink
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.watchers.claims import first_number
 from airflow_provider_barca.watchers.ledger import Ledger
 from tests.cli.running import in_a_pipe
 from tests.gc.past import set_state
+from tests.stores import open_store
 from tests.watchers.driving import until, watching
 
 

@@ -6,11 +6,10 @@ import pytest
 from airflow.sdk import task
 
 from airflow_provider_barca import BarcaDataset, BarcaError, barca_task
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from airflow_provider_barca.store.partitions import make_partition
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, record
 
 pytestmark = pytest.mark.usefixtures("airflow_db")
 

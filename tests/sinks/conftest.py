@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.sinks.export import export
 from airflow_provider_barca.sinks.hive import HiveSink
 from airflow_provider_barca.sinks.records import SinkRecords
@@ -12,6 +11,7 @@ from airflow_provider_barca.sinks.single import FileSink
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.artifact import Label, Producer
 from airflow_provider_barca.store.rank import Rank
+from tests.stores import open_store
 
 
 class Exports:

@@ -3,14 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airflow_provider_barca import BarcaError
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from airflow_provider_barca.storage.schemes import open_object_store
 from airflow_provider_barca.store.identity import check_shared, store_id
 from airflow_provider_barca.triggers.dataset import BarcaDatasetTrigger
 from tests.fault_proxy import error
 from tests.sensors.driving import fire, make
-from tests.store.results import record
+from tests.stores import open_catalog, record
 
 
 def test_a_store_gets_one_id_and_another_store_is_refused(store, tmp_path):

@@ -10,7 +10,7 @@ from airflow_provider_barca.formats import head
 from airflow_provider_barca.formats.model import Content
 from airflow_provider_barca.formats.source import LocalSource
 from airflow_provider_barca.store.preview import describe, first_rows, size_text
-from tests.store.results import label
+from tests.stores import label
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -42,7 +42,7 @@ class Trap:
 
 @pytest.fixture
 def folder_store(tmp_path):
-    from airflow_provider_barca.compat.stores import open_store
+    from tests.stores import open_store
 
     return open_store(str(tmp_path))
 

@@ -15,12 +15,12 @@ import pytest
 
 from airflow_provider_barca import Artifact, barca_task
 from airflow_provider_barca.catalog.entries import Entry
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.formats.model import TableType
 from tests.catalog import dataset_writers
 from tests.catalog.dataset_writers import RUNS, WRITERS, catalog_at, label, produce
 from tests.fault_proxy import error
 from tests.s3_server import SECRET_KEY
+from tests.stores import open_store
 
 ROWS = 1_500_000
 

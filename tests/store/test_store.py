@@ -18,10 +18,9 @@ import xxhash
 from polars.io.plugins import register_io_source
 
 from airflow_provider_barca import Artifact, BarcaError, File, formats
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.storage.growing import GrowingFile
 from airflow_provider_barca.store.integrity import digest_of
-from tests.store.results import label
+from tests.stores import label, open_store
 
 TABLE = pl.DataFrame({"n": range(1000)})
 READS = [(TABLE, pl.DataFrame), (TABLE, pl.LazyFrame), (TABLE, duckdb.DuckDBPyRelation), ([1], None), ((1,), None)]
@@ -114,7 +113,7 @@ def test_a_full_disk_says_so_and_leaves_nothing(tmp_path):
 import os, resource, signal, polars as pl, pytest
 from airflow_provider_barca import BarcaError
 from airflow_provider_barca.compat.stores import open_store
-from tests.store.results import label
+from tests.stores import label
 
 store = open_store({str(tmp_path)!r})
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import polars as pl
 
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.store.partitions import Selector, partition_id
+from tests.stores import open_catalog, open_store
 
 EXAMPLES = Path(__file__).parents[2] / "dags_examples"
 

@@ -11,9 +11,8 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from airflow_provider_barca import File, barca_task
-from airflow_provider_barca.compat.stores import open_catalog
 from tests.local_airflow import day
-from tests.store.results import record
+from tests.stores import open_catalog, record
 
 MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 

@@ -3,11 +3,10 @@ import decimal
 
 import pyarrow as pa
 
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.ui.charts import percent
 from airflow_provider_barca.ui.pages import dataset_page
 from airflow_provider_barca.ui.profile import profile
-from tests.store.results import label, record
+from tests.stores import label, open_catalog, open_store, record
 
 
 def test_plots_of_awkward_columns(tmp_path):

@@ -21,10 +21,9 @@ from airflow_provider_barca import (
     when_complete,
 )
 from airflow_provider_barca.compat.rest_api import RestApi
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.ingest.options import ReadOptions
 from airflow_provider_barca.sensors import BarcaDatasetSensor, BarcaFileSensor, BarcaPartitionSensor, BarcaTableSensor
-from tests.store.results import record
+from tests.stores import open_catalog, record
 
 VALUES = [0, 2, 1.5, True, b"x", "x", ["x"], [2], [["x"]], {"x"}, {"x": 1}, PosixPath("x"), dt.timedelta(1), object()]
 TEXT, FLAG, PATH, TIME, DICT = (str,), (bool,), (str, PosixPath), (int, float, dt.timedelta), (dict,)

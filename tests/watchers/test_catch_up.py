@@ -43,6 +43,17 @@ def test_each_version_and_each_partitions_last_result_is_queued_once_unpaused(lo
     assert dag.queued() == [second, first, old, new, third]
 
 
+def test_the_result_that_stands_is_queued_even_if_its_event_was_recorded_first(local):
+    dag = Consuming(local)
+    dag.pause()
+    times = ("2024-01-01T00:00:00.5Z", "2024-01-01T00:00:00Z")
+    standing, _ = (dag.emit(result(1) | {"_barca_artifact": {"published_at": at}}) for at in times)
+    handled = catch_up()
+    dag.pause(False)
+    module.catch_up(handled)
+    assert dag.queued() == [standing]
+
+
 def test_an_event_whose_run_was_deleted_is_not_queued_again(local):
     dag = Consuming(local)
     dag.emit(result(1))

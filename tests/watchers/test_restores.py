@@ -6,10 +6,9 @@ import time
 import pytest
 
 from airflow_provider_barca import BarcaError, FileDrop, when_complete
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.watchers import watcher
 from airflow_provider_barca.watchers.ledger import Ledger
-from tests.store.results import record
+from tests.stores import open_catalog, open_store, record
 from tests.watchers.driving import until, watching
 from tests.watchers.fixtures import no_pauses  # noqa: F401
 

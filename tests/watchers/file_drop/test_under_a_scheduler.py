@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 
 from airflow_provider_barca import get
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.watchers.ledger import Ledger, LedgerEntry
+from tests.stores import open_store
 
 
 def test_a_drop_on_s3_outlasts_a_fault_and_its_run_can_be_cleared(cluster, s3_server):

@@ -9,12 +9,12 @@ import pytest
 from airflow.triggers.shared_stream import AdvanceItem, AdvanceOutcome
 
 from airflow_provider_barca import BarcaError
-from airflow_provider_barca.compat.stores import open_store
 from airflow_provider_barca.errors import StoreRefusedError
 from airflow_provider_barca.watchers.claims import first_number
 from airflow_provider_barca.watchers.file_drop import copies, watcher
 from airflow_provider_barca.watchers.file_drop.history import History
 from airflow_provider_barca.watchers.ledger import Ledger
+from tests.stores import open_store
 from tests.watchers.driving import until, watching
 
 

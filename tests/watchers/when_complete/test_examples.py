@@ -7,8 +7,8 @@ import polars as pl
 
 from airflow_provider_barca import get
 from airflow_provider_barca.catalog.entries import Entry
-from airflow_provider_barca.compat.stores import open_catalog, open_store
 from airflow_provider_barca.testing import run
+from tests.stores import open_catalog, open_store
 from tests.testing.examples import assert_same_results, load_example
 
 ROOT = Path(__file__).parents[3]

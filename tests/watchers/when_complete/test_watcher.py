@@ -5,12 +5,11 @@ import pytest
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, when_complete
-from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from airflow_provider_barca.storage.local import LocalObjectStore
 from airflow_provider_barca.watchers.ledger import Ledger
 from airflow_provider_barca.watchers.when_complete import watcher
-from tests.store.results import label, record, record_format1
+from tests.stores import label, open_catalog, record, record_format1
 from tests.watchers.driving import until, watching
 
 LAST = "9999"

@@ -1,12 +1,15 @@
-"""Results made without Airflow."""
+"""How tests reach the store: they open it here, and fill it with results that are made without Airflow."""
 
 import datetime as dt
 import socket
 import uuid
 from dataclasses import replace
 
+from airflow_provider_barca.compat.stores import open_catalog, open_directory, open_store
 from airflow_provider_barca.store.artifact import Format1, Label, Producer
 from airflow_provider_barca.store.rank import Rank
+
+__all__ = ["label", "open_catalog", "open_directory", "open_store", "record", "record_format1"]
 
 
 def label(dataset="sales.clean", *, run_after=None, run_id=None, partition=None, **producer):
