@@ -35,7 +35,7 @@ def test_both_ways_to_expand_pass_through_one_method():
     seen = []
     plain = task(task_id="one")(lambda n: n)
     noting = Noting(plain.function, plain.operator_class, False, plain.kwargs)
-    with DAG("expanding"):
+    with DAG("expanding", schedule=None):
         noting.expand(n=[1])
         noting.expand_kwargs([{"n": 1}])
     assert list(map(type, seen)) == [sdk.DictOfListsExpandInput, sdk.ListOfDictsExpandInput]
@@ -44,7 +44,7 @@ def test_both_ways_to_expand_pass_through_one_method():
 def test_a_task_groups_argument_knows_its_list():
     seen = []
     group = task_group(group_id="group")(lambda n: seen.append(n))
-    with DAG("grouping"):
+    with DAG("grouping", schedule=None):
         group.expand(n=[1, 2])
         group.expand_kwargs([{"n": 1}])
     assert list(map(sdk.list_behind, seen)) == [("n", [1, 2]), None]

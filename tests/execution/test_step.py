@@ -46,7 +46,7 @@ def entered_by_a_chain(**options):
     def summed(table: pl.DataFrame):
         return table["n"].sum()
 
-    with DAG("chain") as dag:
+    with DAG("chain", schedule=None) as dag:
         barca_task(summed)(barca_task(made, **options)())
     run(dag, partition={"ds": "2024-01-01"})  # Importing a module is not passing through it.
     with calls_made() as seen:
