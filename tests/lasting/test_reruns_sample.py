@@ -25,7 +25,6 @@ import json
 import os
 import re
 import shutil
-import tarfile
 import uuid
 
 import polars as pl
@@ -42,13 +41,14 @@ from sqlalchemy import update
 from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_task, get
 from tests.cli.running import in_a_pipe
 from tests.gc.past import collect, set_state
+from tests.lasting.opening import Archive
 from tests.lasting.reruns_dags import BUCKET, SAMPLE, by_store, dag, loose, whole_days
 from tests.local_airflow import day
 from tests.watchers.driving import watching
 from tests.watchers.fixtures import no_pauses, start  # noqa: F401
 
-with tarfile.open(SAMPLE) as _archive:
-    FILES = {member.name: _archive.extractfile(member).read() for member in _archive}
+ARCHIVE = Archive(SAMPLE)
+FILES = ARCHIVE.files
 D1, D2, D3, D4 = (f"2024-01-0{number}" for number in (1, 2, 3, 4))
 
 STANDING = [
@@ -400,6 +400,4 @@ def test_gc_removes_what_was_replaced_and_keeps_what_stands_whole(local, bucket,
 
 
 def test_it_names_no_machine():
-    content = b"\n".join([*map(str.encode, FILES), *FILES.values()])
-    assert set(re.findall(rb'"host": ?"([^"]*)"', content)) == {b"sample-host"}
-    assert re.findall(rb"(?<![\w/])/(?:tmp|home|root|work|Users|var|opt|usr)/", content) == []
+    ARCHIVE.assert_names_no_machine()

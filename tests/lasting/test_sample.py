@@ -1,20 +1,11 @@
 """The store that an earlier release wrote still opens. It is unpacked into a folder, so it has also been moved."""
 
-import asyncio
-import json
-import re
 import shutil
-import tarfile
 import time
-from contextlib import aclosing
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-import duckdb
-import pandas as pd
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 from airflow_provider_barca import Artifact, BarcaError, File, get
 from airflow_provider_barca.cache.records import TaskRecords, remembered
@@ -35,74 +26,27 @@ from airflow_provider_barca.watchers.file_drop.history import History
 from airflow_provider_barca.xcom.tested import newest_rows
 from tests.cli.running import refusal
 from tests.lasting.contents import BUCKET, DAY, SAMPLE, URL, deliveries, pushed, results, small, whole_days
+from tests.lasting.opening import Archive, assert_same, first_event, kept, numbers
 from tests.local_airflow import day
 from tests.stores import label, open_catalog, open_directory, open_store, record
 
-with tarfile.open(SAMPLE) as _archive:
-    FILES = {member.name: _archive.extractfile(member).read() for member in _archive}
-CHECKS = {}
-VERSION = re.compile(rb'(?s)\A((?:\{"_barca_\w+":|\{"asset":.*?"_barca_watcher":)?\{"version":)1')
-
-
-def opens(*kinds):
-    """Marks a check as the one that opens the files which match these globs."""
-
-    def note(check):
-        CHECKS.update(dict.fromkeys(kinds, check))
-        return check
-
-    return note
-
-
-def files_of(kind):
-    return [name for name in FILES if fnmatchcase(name, kind)]
+ARCHIVE = Archive(SAMPLE)
+opens = ARCHIVE.opens
 
 
 @pytest.fixture(scope="module")
 def bucket(s3_server):
-    """The delivered and exported files are where they were."""
-    (client := s3_server.client()).create_bucket(Bucket=BUCKET)
-    for name in files_of("in/*") + files_of("exports/*"):
-        client.put_object(Bucket=BUCKET, Key=name, Body=FILES[name])
+    ARCHIVE.fill_bucket(s3_server.client(), BUCKET)
     return s3_server.env("sample_s3")
 
 
 @pytest.fixture
 def sample(bucket, airflow_db, tmp_path, monkeypatch):
-    for name, content in FILES.items():
-        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+    ARCHIVE.unpack(tmp_path)
     for name, value in (bucket | {"AIRFLOW__BARCA__STORE": str(tmp_path / "store")}).items():
         monkeypatch.setenv(name, value)
     yield tmp_path
     shutil.rmtree(tmp_path)
-
-
-def kept(sample, name):
-    return json.loads((sample / f"airflow/{name}.json").read_bytes())
-
-
-def assert_same(found, expected):
-    if isinstance(expected, pd.DataFrame):
-        pd.testing.assert_frame_equal(found, expected, check_exact=True)
-    elif isinstance(expected, pl.DataFrame | pl.LazyFrame):
-        assert_frame_equal(found, expected)
-    elif isinstance(expected, duckdb.DuckDBPyRelation):
-        assert (found.types, found.fetchall()) == (expected.types, expected.fetchall())
-    else:
-        assert (type(found), found) == (type(expected), expected)
-
-
-def numbers(dataset, **options):
-    return get(dataset, pl.DataFrame, **options)["n"].to_list()
-
-
-def first_event(asset):
-    async def listen():
-        async with asyncio.timeout(30), aclosing(asset.watchers[0].trigger.run()) as events:
-            return (await anext(events)).payload
-
-    return asyncio.run(listen())
 
 
 @opens(*(f"store/artifacts/*{ending}" for ending in (".parquet", ".arrow", ".csv", ".json", ".pkl", ".txt")))
@@ -241,7 +185,7 @@ def xcom_rows(sample):
     assert_same(pulled("table", pl.DataFrame), pushed()["table"])
     assert (pulled("nested")["at"], pulled("nested")["tables"][0]["n"].tolist()) == (pushed()["nested"]["at"], [2])
     assert pulled("batch", pl.DataFrame).rows() == [(1, True, "north"), (2, False, "south")]
-    assert pulled("file", File).read_bytes() == FILES[f"in/north/{DAY}.csv"]
+    assert pulled("file", File).read_bytes() == ARCHIVE.files[f"in/north/{DAY}.csv"]
 
 
 @opens("airflow/events/dataset.json", "airflow/events/watcher.json")
@@ -251,10 +195,10 @@ def events(sample):
 
 
 # `gc` looks in its notes of hits only for the keys of files, which needs no version.
-RECORDS = [kind for kind in CHECKS if VERSION.match(FILES[files_of(kind)[0]]) and "/hits/" not in kind]
+RECORDS = [kind for kind in ARCHIVE.kinds_of_record() if "/hits/" not in kind]
 
 
-@pytest.mark.parametrize("check", dict.fromkeys(CHECKS.values()), ids=lambda check: check.__name__)
+@pytest.mark.parametrize("check", dict.fromkeys(ARCHIVE.checks.values()), ids=lambda check: check.__name__)
 def test_it_opens(check, sample):
     check(sample)
 
@@ -266,26 +210,20 @@ def test_every_result_loads(sample):
 
 
 def test_every_file_is_of_a_kind_that_is_opened():
-    opened = {name for kind in CHECKS for name in files_of(kind)}
-    assert [name for name in FILES if name not in opened and not name.startswith(("in/", "exports/"))] == []
+    assert ARCHIVE.unopened() == []
 
 
-@pytest.mark.parametrize("kind", [kind for kind in CHECKS if kind not in RECORDS])
+@pytest.mark.parametrize("kind", [kind for kind in ARCHIVE.checks if kind not in RECORDS])
 def test_a_check_needs_the_files_that_it_claims_to_open(kind, sample):
-    for name in files_of(kind):
+    for name in ARCHIVE.files_of(kind):
         (sample / name).unlink()
     with pytest.raises((AssertionError, BarcaError, FileNotFoundError, pytest.fail.Exception)):
-        CHECKS[kind](sample)
+        ARCHIVE.checks[kind](sample)
 
 
 @pytest.mark.parametrize("kind", RECORDS)
 def test_a_record_of_a_later_version_says_to_upgrade(kind, sample, caplog):
-    for name in files_of(kind):
-        (sample / name).write_bytes(VERSION.sub(rb"\g<1>3", FILES[name]))
-    with pytest.raises((BarcaError, AssertionError, AttributeError)) as raised:
-        CHECKS[kind](sample)
-    # To the cache, such a record is a miss and a warning.
-    assert "Upgrade airflow-provider-barca" in (caplog.text if "/cache/" in kind else str(raised.value))
+    ARCHIVE.assert_later_version_says_to_upgrade(kind, sample, caplog)
 
 
 @pytest.mark.parametrize("folder", ["catalog", "pins", "tested", "cache", "gc"])
@@ -295,6 +233,4 @@ def test_gc_says_to_upgrade_where_a_later_release_has_a_folder(folder, sample):
 
 
 def test_it_names_no_machine():
-    content = b"\n".join([*map(str.encode, FILES), *FILES.values()])
-    assert set(re.findall(rb'"host": ?"([^"]*)"', content)) == {b"sample-host"}
-    assert re.findall(rb"(?<![\w/])/(?:tmp|home|root|work|Users|var|opt|usr)/", content) == []
+    ARCHIVE.assert_names_no_machine()
