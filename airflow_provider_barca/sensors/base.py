@@ -163,7 +163,8 @@ class BarcaSensor(RendersWithHook, BaseSensorOperator):
 
     def _poke_until_done(self, context: Context) -> Any:
         try:
-            return super().execute(context)
+            # Not `super()`, which for a `@barca_sensor` is the step, and does not wait.
+            return BaseSensorOperator.execute(self, context)
         except (AirflowSensorTimeout, AirflowSkipException) as ending:
             if not str(ending).startswith("Sensor has timed out"):
                 raise
