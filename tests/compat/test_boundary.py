@@ -19,6 +19,7 @@ PUBLIC_NAMES = {
     "airflow.sdk.bases.xcom.BaseXCom",
     "airflow.sdk.timezone",  # A module, to which Airflow sends the users of `airflow.utils.timezone`.
     "airflow.listeners.hookimpl",
+    "airflow.providers.standard.operators.empty.EmptyOperator",
     "airflow.providers.standard.operators.python.PythonOperator",
 }
 QUERIES_THE_USERS_DATABASE = "triggers/table.py"
