@@ -32,7 +32,7 @@ def runs_at_most_daily(dag: Any) -> bool:
     if not (clock := _clock_of(dag)):
         return True
     if len(crons := _crons_of(clock)) == 1:
-        from croniter import croniter  # type: ignore[import-untyped]
+        from croniter import croniter  # type: ignore[import-untyped, unused-ignore]
 
         minutes, hours, *others = croniter.expand(crons[0][0])[0]
         return all(len(values) == 1 and values != ["*"] for values in [minutes, hours, *others[3:4]])

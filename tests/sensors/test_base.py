@@ -20,6 +20,8 @@ def play():
 
 
 class ScriptedTrigger(PollingTrigger):
+    class_path = f"{__name__}.ScriptedTrigger"
+
     def check(self):
         play()
 
