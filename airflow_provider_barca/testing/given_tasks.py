@@ -11,7 +11,9 @@ from airflow_provider_barca import ingest
 from airflow_provider_barca.compat.in_memory.operators import argument_of, class_of, rule_out
 from airflow_provider_barca.compat.in_memory.records import RETURN_KEY, Instance, Run
 from airflow_provider_barca.compat.stores import open_catalog
+from airflow_provider_barca.compat.task_states import PARTS_KEY
 from airflow_provider_barca.compat.xcom_rows import encode_row
+from airflow_provider_barca.datasets.parts import parts_row
 from airflow_provider_barca.errors import BarcaError
 from airflow_provider_barca.formats import File, TableType
 from airflow_provider_barca.sensors.files import BarcaFileSensor, BarcaPartitionSensor
@@ -56,7 +58,11 @@ class GivenTask:
         if isinstance(value, Sequence | dict) and not isinstance(value, str | bytes):
             ti.mapped_length = len(value)
         if self._options:
+            is_dropped = value is None and self._task.is_mapped
             value = self._stored(value, label, has_keys=has_keys)
+            if is_dropped:  # As a real index that returns None does.
+                ti.xcoms[PARTS_KEY] = encode_row(parts_row(producer, [value], []), label, lambda: self._store)
+                return
         for key, each in {**(value if has_keys else {}), RETURN_KEY: value}.items():
             if each is not None:
                 ti.xcoms[key] = encode_row(each, label, lambda: self._store)

@@ -84,6 +84,12 @@ def run(
     if dag_run.state not in FINISHED:
         stuck = sorted({ti.task_id for ti in dag_run.instances if ti.state not in FINISHED})
         raise BarcaError(f"{', '.join(stuck)} can never start. Check their trigger rules.")
+    if dag_run.state == "failed":
+        failed = sorted({ti.task_id for ti in dag_run.instances if ti.state == "upstream_failed"})
+        raise BarcaError(
+            f"Airflow would fail this run: {', '.join(failed)} ended as upstream_failed, though no task raised an "
+            "error. Check their trigger rules, and that what they are mapped over was not skipped."
+        )
     dag_run.instances = [ti for ti in dag_run.instances if not ti.task_id.startswith(ARGUMENT_PREFIX)]
     return RunResult(dag_run, opened, scratch / "exports")
 

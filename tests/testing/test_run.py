@@ -189,3 +189,42 @@ def test_a_steps_path_reaches_a_plain_task():
         made = barca_task(task_id="made")(lambda: b"abc")()
         task(task_id="size")(lambda path: os.path.getsize(path))(made.path)
     assert (run(dag)["size"], run(dag, inputs={made: b"a"})["size"]) == (3, 1)
+
+
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_runs_conf_and_a_tasks_changes_do_not_stay_in_the_dags_params(is_mapped):
+    @task(params={"own": 1})
+    def shows(n, params=None):
+        params["seen"].append(n)
+        return params
+
+    with DAG("params", schedule=None, params={"rate": 1, "seen": []}) as dag:
+        shows.expand(n=[7]) if is_mapped else shows(7)
+    for conf in ({"rate": 2, "own": 3}, {}):
+        expected = {"rate": 1, "own": 1, "seen": [7]} | conf
+        assert run(dag, conf=conf)["shows"] == ([expected] if is_mapped else expected)
+
+
+def test_a_task_that_changes_folder_does_so_only_for_itself(tmp_path):
+    before = os.getcwd()
+    with DAG("moves", schedule=None) as dag:
+        task(task_id="moves")(lambda: os.chdir(tmp_path))() >> task(task_id="looks")(lambda: os.getcwd())()
+    assert (run(dag)["looks"], os.getcwd()) == (before, before)
+
+
+def test_a_run_that_fails_with_no_error_of_a_task_is_an_error():
+    @task
+    def skips():
+        raise AirflowSkipException
+
+    with DAG("fails", schedule=None) as dag:
+        barca_task(task_id="each", trigger_rule="none_failed")(lambda n: n).expand(n=skips())
+    with pytest.raises(BarcaError, match="Airflow would fail this run: each"):
+        run(dag)
+
+
+def test_none_that_is_given_for_an_index_drops_its_item():
+    with DAG("drops", schedule=None) as dag:
+        odd = barca_task(task_id="odd")(lambda n: n if n % 2 else None).expand(n=[1, 2])
+        barca_task(task_id="all")(lambda items: items)(odd)
+    assert run(dag, inputs={"odd": [1, None]})["all"].load() == run(dag)["all"].load() == [1]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -52,10 +53,21 @@ def as_worker(supervisor: Supervisor, xcom_backend: type) -> Iterator[None]:
 
 
 @contextmanager
-def as_task_process() -> Iterator[None]:
-    """Keep a task from leaving environment variables or DuckDB tables to the next, as a process of its own would."""
-    with _restored_environment(), _own_duckdb_connection():
+def as_task_process(task: Any) -> Iterator[None]:
+    """Keep a task's environment, folder, params and DuckDB tables from the next, as a process of its own would."""
+    with _restored_environment(), chdir("."), _own_params(task), _own_params(task.dag), _own_duckdb_connection():
         yield
+
+
+@contextmanager
+def _own_params(owner: Any) -> Iterator[None]:
+    """Airflow writes a run's conf into the `Param`s themselves, where the Dag's next run would find it."""
+    before = owner.params
+    object.__setattr__(owner, "params", copy.deepcopy(before))  # An operator would note it as an argument.
+    try:
+        yield
+    finally:
+        object.__setattr__(owner, "params", before)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def run_to_end(
 def _attempt(supervisor: Supervisor, ti: Instance) -> BaseException | None:
     ti.state = "running"
     supervisor.current = ti
-    with as_task_process():
+    with as_task_process(ti.task):
         error = run_attempt(ti, without_waiting(ti.task))
     supervisor.current = None
     if isinstance(error, KeyboardInterrupt):
