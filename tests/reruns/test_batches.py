@@ -1,93 +1,126 @@
-"""What Airflow happened to batch makes no difference."""
+"""A run for several days gives each what a run of its own would, and a clear gives what the first try did."""
 
 import pytest
+from airflow.sdk import DAG, task
+from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_provider_barca import Artifact
-from tests.reruns.operating import Operated, on
+from airflow_provider_barca import Artifact, BarcaDataset, barca_task, get
+from airflow_provider_barca.testing import run
+from tests.histories.simulated.scheduler import Scheduler
+from tests.reruns.test_combinations import FIRST, SECOND, Feed, add, double, parts
 
-FIRST, SECOND = "2024-01-01", "2024-01-02"
-
-
-@pytest.fixture(scope="module")
-def batch(cluster, deployed):
-    """A Dag after its one run, which the events of two days started. One of the days came twice."""
-    batch = Operated(cluster, "batch")
-    for day, rate in [(1, 10), (2, 100)]:
-        batch.publish(rate, "batch_rates", on(day))
-    for day, amounts in [(1, [7]), (2, [3, 4, 5]), (1, [1, 2])]:
-        batch.publish(amounts, "batch_days", on(day))
-    (go,) = cluster.api("GET", "/assets", params={"name_pattern": "batch_go"})["assets"]
-    cluster.api("POST", "/assets/events", json={"asset_id": go["id"]})
-    cluster.wait_for_runs("batch")
-    return batch
+apart_and_batched = pytest.mark.parametrize("batched", [False, True], ids=["apart", "batched"])
 
 
-@pytest.mark.parametrize(
-    ("task_id", "first", "second"),
-    [
-        pytest.param("add", 3, 12, id="given the Dataset"),
-        pytest.param("label", [FIRST, 3], [SECOND, 12], id="further down a chain"),
-        pytest.param("priced", 30, 1200, id="with a selector"),
-        pytest.param("to_date", 10, 110, id="with only a selector"),
-        pytest.param("add_doubled", 6, 24, id="after a mapping"),
-    ],
-)
-def test_a_step_is_called_once_for_each_partition_with_an_event_each(batch, task_id, first, second):
-    (run_id,) = batch.run_ids()
-    assert batch.states(run_id)[task_id] == "success", batch.errors(run_id)
-    assert batch.by_day(task_id) == {FIRST: first, SECOND: second}
-    assert sorted(extra["partition"]["ds"] for extra in batch.events(task_id)) == [FIRST, SECOND]
+@pytest.fixture
+def feed(local):
+    return Feed(local)
 
 
-def test_a_mapping_over_each_partitions_list_makes_a_result_for_each(batch):
-    assert [batch.get("double", partition=on(day)) for day in (1, 2)] == [[2, 4], [6, 8, 10]]
-    assert sorted(extra["partition"]["ds"] for extra in batch.events("double")) == [FIRST, SECOND]
+def unless_negative(items):
+    if min(items) < 0:
+        raise AirflowSkipException
+    return items
 
 
-def test_a_step_that_names_no_dimension_gets_the_whole_batch_in_one_call(batch):
-    assert (batch.get("whole"), batch.get("whole", Artifact).partition) == ([[1, 2], [3, 4, 5]], {})
-    assert len(batch.events("whole")) == 1
+def positive(n):
+    return unless_negative([n])[0]
 
 
-def test_each_partition_is_exported_and_starts_its_own_run_of_a_consumer(batch, operate):
-    batch.finished(1)
-    assert [batch.export(f"{ds}.json") for ds in (FIRST, SECOND)] == [[FIRST, 3], [SECOND, 12]]
-    (report := operate("batch_report")).finished(2)
-    assert report.by_day("echo") == {FIRST: [FIRST, 3], SECOND: [SECOND, 12]}
+@apart_and_batched
+def test_outputs_whose_keys_differ_by_day_reach_the_next_step(feed, batched):
+    with feed.consumer() as dag:
+        counts = barca_task(task_id="counts", multiple_outputs=True)(lambda items: dict(items))(feed.days)
+        barca_task(task_id="total")(lambda counts: sum(counts.values()))(counts)
+    feed.run(dag, [["north", 1]], [["north", 10], ["south", 20]], batched=batched).succeeded()
+    assert parts(dag, "total") == {FIRST: [1], SECOND: [30]}
 
 
-def test_a_rollup_reads_every_hour_that_started_it_and_is_filed_under_the_days_key(operate):
-    hours, daily = operate("rollup_hours"), operate("rollup_day")
-    hours.run(1, partition_key="2024-01-05T09:00:00")
-    hours.run(10, partition_key="2024-01-05T10:00:00")
-    daily.finished(1)
-    assert (daily.get("total"), daily.get("total", Artifact).partition) == (11, {"partition_key": "2024-01-05"})
+@apart_and_batched
+@pytest.mark.parametrize("by", ["arrow", "argument"])
+def test_a_day_that_a_step_skips_is_skipped_by_one_that_only_follows_it(feed, by, batched):
+    with feed.consumer() as dag:
+        gate = barca_task(unless_negative)(feed.days)
+        total = barca_task(task_id="total")(lambda items, _after=None: sum(items))
+        gate >> total(feed.days, gate if by == "argument" else None)
+    feed.run(dag, [-1], [30], batched=batched).succeeded()
+    assert parts(dag, "total") == {SECOND: [30]}
 
 
-def test_under_and_files_of_different_days_fail_the_step(operate):
-    paired = operate("paired")
-    paired.deliver("orders", f"{FIRST}.csv", "1")
-    paired.deliver("rates", f"{FIRST}.csv", "10")
-    paired.finished(1)
-    paired.deliver("rates", f"{FIRST}.csv", "11")
-    paired.deliver("orders", f"{SECOND}.csv", "2")
-
-    _, mixed = paired.cluster.wait_for_runs("paired", 2)
-    assert mixed["state"] == "failed"
-    assert "when_complete" in paired.errors(mixed["dag_run_id"])
-    assert paired.by_day("convert") == {FIRST: 10}
+@apart_and_batched
+def test_a_mapping_over_a_mapping_that_skipped_an_item_makes_nothing_for_that_day(feed, batched):
+    with feed.consumer() as dag:
+        barca_task(add)(barca_task(double).expand(n=barca_task(positive).expand(n=feed.listed())))
+    feed.run(dag, [-1, 2], [30], batched=batched).succeeded()
+    assert parts(dag, "add") == {SECOND: [60]}
 
 
-def test_when_complete_pairs_the_days_of_two_drops_that_no_dag_is_scheduled_on(operate):
-    paired = operate("whole_pairs")
-    paired.write(f"orders/{SECOND}.csv", "2")
-    paired.write(f"orders/{FIRST}.csv", "1")
-    paired.write(f"rates/{FIRST}.csv", "10")
-    paired.finished(1)
-    assert paired.by_day("convert") == {FIRST: 10}
+@apart_and_batched
+def test_a_mapping_over_the_dict_of_the_one_day_that_is_left_gets_its_items_or_fails(feed, batched):
+    with feed.consumer() as dag:
+        prices = barca_task(task_id="prices")(lambda items: {"tea": unless_negative(items)[0]})(feed.days)
+        barca_task(task_id="price")(lambda item: item[1]).expand(item=prices)
+    outcome = feed.run(dag, [-1], [30], batched=batched)
+    assert outcome.errors or parts(dag, "price") == {SECOND: [30]}
 
-    paired.write(f"rates/{FIRST}.csv", "11")
-    paired.finished(2)
-    paired.write(f"rates/{SECOND}.csv", "100")
-    paired.finished(3)
-    assert paired.by_day("convert") == {FIRST: 11, SECOND: 200}
+
+@apart_and_batched
+def test_none_skipped_leaves_out_a_day_that_one_step_skipped(feed, batched):
+    with feed.consumer() as dag:
+        either = barca_task(task_id="both", trigger_rule="none_skipped")(lambda one, other: [one, other])
+        either(barca_task(unless_negative)(feed.days), feed.listed())
+    feed.run(dag, [-1], [30], batched=batched).succeeded()
+    assert list(parts(dag, "both")) == [SECOND]
+
+
+@pytest.mark.parametrize("source", [task, barca_task], ids=["task", "step"])
+def test_an_item_of_a_mapping_is_data_and_not_a_template(local, source):
+    with local.dag() as dag:
+        texts = source(task_id="texts")(lambda: ["Dear {{ 6 * 7 }}", "line\n"])()
+        barca_task(task_id="echo")(lambda text: text).expand(text=texts)
+    local.run(dag).succeeded()
+    assert get(f"{dag.dag_id}.echo") == ["Dear {{ 6 * 7 }}", "line\n"]
+
+
+def before_and_after_a_clear(dag, store, look):
+    """Run the Dag for the second day, its tasks in the order of their ids. Then clear all of it."""
+    seen = []
+    with pytest.MonkeyPatch.context() as patch, Scheduler([dag]) as scheduler:
+        patch.setenv("AIRFLOW__BARCA__STORE", str(store))
+        dag_run = scheduler.create_run(dag.dag_id, "manual", conf={"partition": {"ds": SECOND}})
+        for _ in range(2):
+            while ready := scheduler.ready():
+                scheduler.start(min(ready, key=lambda ti: (ti.task_id, ti.map_index)))
+            assert dag_run.state == "success", [ti.error for ti in dag_run.instances]
+            seen.append(look())
+            scheduler.clear(dag_run, dag_run.instances)
+    return seen
+
+
+def test_a_cleared_running_total_adds_once_though_another_step_reads_it_first(tmp_path):
+    own = BarcaDataset("balance")
+    run(
+        barca_task(task_id="opens", dataset=own, partition_on="ds")(lambda: 100),
+        partition={"ds": FIRST},
+        store=tmp_path,
+    )
+    with DAG("audited", schedule=None) as dag:
+        barca_task(task_id="audit")(lambda before: before)(own.last("ds"))
+        barca_task(task_id="balance", dataset=own, partition_on="ds")(lambda before: before + 5)(own.last("ds"))
+    assert before_and_after_a_clear(dag, tmp_path, lambda: get("balance", list[Artifact])[-1].load()) == [105, 105]
+
+
+def test_a_cleared_running_total_for_each_site_adds_once(tmp_path):
+    own = BarcaDataset("balances")
+    step = barca_task(dataset=own, partition_on=("ds", "site"), task_id="balance")
+    with DAG("opening", schedule=None) as opening:
+        step(lambda site: 100).expand(site=["a", "b"])
+    run(opening, partition={"ds": FIRST}, store=tmp_path)
+
+    def balance(site, before: list[Artifact]):
+        return sum(each.load() for each in before if each.partition["site"] == site) + 5
+
+    with DAG("sites", schedule=None) as dag:
+        step(balance).partial(before=own.last("ds")).expand(site=["a", "b"])
+    seen = before_and_after_a_clear(dag, tmp_path, lambda: [each.load() for each in get(own.name, list[Artifact])])
+    assert seen == [[100, 100, 105, 105]] * 2
