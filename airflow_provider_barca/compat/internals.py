@@ -54,11 +54,11 @@ def stored_row(dag_id: str, run_id: str, task_id: str, map_index: int, key: str 
     return getattr(task_runner.SUPERVISOR_COMMS.send(request), "value", None)
 
 
-def index_states(dag_id: str, run_id: str, task_id: str) -> dict[int, str | None]:
-    """The state of each of a task's instances in a run, by map index."""
+def index_states(dag_id: str, run_id: str, task_id: str, only: int | None = None) -> dict[int, str | None]:
+    """Give the state of a task's instances in a run, or of one, by map index. In a loop, those of its last pass."""
     from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
-    states = RuntimeTaskInstance.get_task_states(dag_id, task_ids=[task_id], run_ids=[run_id]).get(run_id, {})
+    states = RuntimeTaskInstance.get_task_states(dag_id, only, task_ids=[task_id], run_ids=[run_id]).get(run_id, {})
     return {int(name[len(task_id) + 1 :] or -1): state for name, state in states.items()}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 from airflow.sdk.bases.decorator import DecoratedOperator, Task, _TaskDecorator
@@ -25,7 +25,7 @@ __all__ = [
     "MapXComArg",
     "MappedArgument",
     "PlainXComArg",
-    "RenderFields",
+    "Renderer",
     "RendersWithHook",
     "Task",
     "TaskDecorator",
@@ -36,24 +36,30 @@ __all__ = [
     "with_expansion",
 ]
 
-RenderFields = Callable[[Iterable[str]], None]
+
+class Renderer(NamedTuple):
+    fields: Callable[[Iterable[str]], None]
+    """Renders the operator's fields of these names, in place."""
+    value: Callable[[Any], Any]
+    """It leaves alone the items that a mapped task has from another task, which are data."""
 
 
 class RendersWithHook:
     """Lets an operator act before its templates are rendered. No public method runs for mapped and plain tasks both."""
 
-    def render_fields(self, names: Sequence[str], context: Context, jinja_env: Any, render: RenderFields) -> None:
-        render(names)
+    def render_fields(self, names: Sequence[str], context: Context, render: Renderer) -> None:
+        render.fields(names)
 
     def _do_render_template_fields(
         self, parent: Any, template_fields: Iterable[str], context: Context, jinja_env: Any, seen_oids: set[int]
     ) -> None:
         inherited = super()._do_render_template_fields  # type: ignore[misc]
-        render = partial(inherited, parent, context=context, jinja_env=jinja_env, seen_oids=seen_oids)
+        given = {"context": context, "jinja_env": jinja_env, "seen_oids": seen_oids}
         if parent is self:
-            self.render_fields(list(template_fields), context, jinja_env, render)
+            render = Renderer(partial(inherited, parent, **given), partial(parent.render_template, **given))
+            self.render_fields(list(template_fields), context, render)
         else:
-            render(template_fields)
+            inherited(parent, template_fields, **given)
 
 
 class TaskDecorator(_TaskDecorator[Any, Any, Any]):

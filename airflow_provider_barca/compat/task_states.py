@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import logging
 
-from airflow_provider_barca.compat.internals import has_supervisor, is_airflow_service, stored_row, stored_rows
+from airflow_provider_barca.compat.internals import (
+    has_supervisor,
+    index_states,
+    is_airflow_service,
+    stored_row,
+    stored_rows,
+)
 from airflow_provider_barca.store.artifact import Producer
 
 log = logging.getLogger(__name__)
@@ -37,11 +43,9 @@ class AirflowTaskStates:
 def _succeeded_by_supervisor(producer: Producer) -> bool | None:
     # A supervisor tells only of a task's last attempt. The task's XCom shows whether that was the producer's.
     index = producer.map_index
-    total = _count(producer, None, index)
-    if (succeeded := _count(producer, ["success"], index)) < total and _count(producer, _FINISHED, index) < total:
-        return None
-    if not succeeded:
-        return False if total else None
+    state = index_states(producer.dag_id, producer.run_id, producer.task_id, index).get(index)
+    if state != "success":
+        return False if state in _FINISHED else None
     task = (producer.dag_id, producer.run_id, producer.task_id)
     keys = ("return_value", PARTS_KEY)
     if not producer.pushes_xcom or any(producer.attempt in str(stored_row(*task, index, key)) for key in keys):
@@ -57,13 +61,13 @@ def _succeeded_by_database(producer: Producer) -> bool | None:
     return state == "success" if state in _FINISHED else None
 
 
-def _count(producer: Producer, states: list[str] | None, map_index: int | None = None) -> int:
+def _count(producer: Producer, states: list[str]) -> int:
     if has_supervisor():
         from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
         return RuntimeTaskInstance.get_ti_count(
-            producer.dag_id, map_index, task_ids=[producer.task_id], run_ids=[producer.run_id], states=states
+            producer.dag_id, task_ids=[producer.task_id], run_ids=[producer.run_id], states=states
         )
     from airflow_provider_barca.compat.database.task_instances import count_instances
 
-    return count_instances(producer.dag_id, producer.run_id, producer.task_id, states or [])
+    return count_instances(producer.dag_id, producer.run_id, producer.task_id, states)

@@ -44,6 +44,12 @@ def options_of(task: Any) -> Any:
     return task.partial_kwargs.get("step_options") if task.is_mapped else getattr(task, "step_options", None)
 
 
+def pushed_by(task: Any, key: str, run: StepContext, limit: int | None = None) -> list[Any]:
+    """Pull the XComs of a task's instances in the run, as references."""
+    rows = stored_rows(task.dag_id, run.producer.run_id, task.task_id, key, limit)
+    return [decode_row(row, lambda: run.store) for row in rows]
+
+
 def parts_row(producer: Producer, artifacts: list[Artifact], skipped: list[Partition]) -> dict[str, Any]:
     """Make the value that a step pushes under `PARTS_KEY`."""
     place = [producer.loop_pass, producer.map_index]
@@ -52,13 +58,9 @@ def parts_row(producer: Producer, artifacts: list[Artifact], skipped: list[Parti
 
 def made_by_indexes(step: Any, states: dict[int, str | None], run: StepContext, own: Any = None) -> Made:
     """`states` are those of a loop's last pass. `own` is the `parts_row` of an index that is about to succeed."""
-
-    def pushed(key: str) -> list[Any]:
-        rows = stored_rows(step.dag_id, run.producer.run_id, step.task_id, key)
-        return [decode_row(row, lambda: run.store) for row in rows]
-
-    returned = [parts_row(each[0].producer, each, []) for each in map(artifacts_in, pushed("return_value")) if each]
-    rows = {tuple(row["place"]): row for row in [*returned, *pushed(PARTS_KEY), *([own] if own else [])]}
+    values = pushed_by(step, "return_value", run)
+    returned = [parts_row(each[0].producer, each, []) for each in map(artifacts_in, values) if each]
+    rows = {tuple(row["place"]): row for row in [*returned, *pushed_by(step, PARTS_KEY, run), *([own] if own else [])]}
     last_pass = max((its_pass for its_pass, _ in rows), default=0)
     has_run = "success" in states.values()
     if lacking := sorted(at for at, state in states.items() if state == "success" and (last_pass, at) not in rows):
@@ -124,8 +126,7 @@ def check_against_other_parts(label: Label, run: StepContext) -> None:
     """For an index that is cleared: fail before its work if it has read other data than the parts that were left."""
     ours = label.producer
     if label.parts > 1 and ours.clears:
-        rows = stored_rows(ours.dag_id, ours.run_id, ours.task_id, limit=_PARTS_SAMPLED)
-        others = artifacts_in([decode_row(row, lambda: run.store) for row in rows])
+        others = artifacts_in(pushed_by(run.task, "return_value", run, limit=_PARTS_SAMPLED))
         for parts in by_result(
             each for each in others if partition_id(each.partition) == partition_id(label.partition)
         ):

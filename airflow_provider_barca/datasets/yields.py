@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 
 from airflow_provider_barca.catalog.catalog import Catalog, Found, results_in
 from airflow_provider_barca.catalog.entries import Entry, outranks
@@ -77,18 +78,18 @@ def _made_in_run(dataset: str, run: StepContext) -> list[Artifact]:
 
 
 def _before_run(catalog: Catalog, run: StepContext) -> Catalog:
-    """A step that adds to its own Dataset must not, once cleared, read what it or a later step made the time before."""
+    """Hide what the run's cleared or later steps made the time before, or a running total would add it twice."""
     ours = run.producer
     if not ours.clears:
         return catalog
-    later = run.task.get_flat_relative_ids(upstream=False)
+    from_here_on = {ours.task_id, *run.task.get_flat_relative_ids(upstream=False)}
+    has_succeeded = cache(catalog.task_states.succeeded)
 
     def is_superseded(result: Artifact) -> bool:
         its = result.producer
-        is_of_this_task = its.task_id == ours.task_id and its.map_index == ours.map_index
-        is_of_later_task = its.task_id in later or its.task_id.removesuffix(COLLECTOR_SUFFIX) in later
-        is_before_clear = (its.dag_id, its.run_id) == (ours.dag_id, ours.run_id) and its.clears < ours.clears
-        return is_before_clear and (is_of_this_task or is_of_later_task)
+        if (its.dag_id, its.run_id) != (ours.dag_id, ours.run_id) or its.clears >= ours.clears:
+            return False
+        return its.task_id.removesuffix(COLLECTOR_SUFFIX) in from_here_on or not has_succeeded(its)
 
     return catalog.without(is_superseded)
 

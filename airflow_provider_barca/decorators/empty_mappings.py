@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow.sdk import TriggerRule, XComArg
+from airflow.sdk import XComArg
 
 from airflow_provider_barca.compat.internals import expansion_of, index_states, is_skipped_by
 from airflow_provider_barca.compat.sdk import PlainXComArg
@@ -15,7 +15,14 @@ from airflow_provider_barca.compat.stores import open_catalog
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import is_input
 from airflow_provider_barca.datasets.parts import Made, made_by_indexes, options_of
-from airflow_provider_barca.decorators.graph import ancestors_behind, is_mapped_step, step_of, tasks_behind_mappings
+from airflow_provider_barca.decorators.graph import (
+    ancestors_behind,
+    gates_of,
+    is_mapped_step,
+    needs_all_upstream,
+    step_of,
+    tasks_behind_mappings,
+)
 from airflow_provider_barca.execution.arguments import Arguments
 from airflow_provider_barca.execution.calls import Call, Step
 from airflow_provider_barca.execution.dimensions import dimensions_for
@@ -61,7 +68,7 @@ def _calls_with_no_item(task: Any, step: Step, behind: list[Any], run: StepConte
         fill = partial(run.context["task"].render_template, context=run.context)
         return fill(substitute(value, is_input, lambda source: source.rendered(fill, run)))
 
-    return split(step, whole, render)
+    return split(step, whole, render, gates_of(task, run))
 
 
 def _labels(step: Step, call: Call) -> Iterator[Label]:
@@ -82,7 +89,7 @@ def _maps_over_nothing(task: Any, run: StepContext) -> bool:
     sources = expansion_of(task)
     run_id = run.producer.run_id
     lists = [each for source in sources for each, _ in XComArg.iter_xcom_references(source)]
-    needed = [*lists, *(task.upstream_list if task.trigger_rule == TriggerRule.ALL_SUCCESS else ())]
+    needed = [*lists, *(task.upstream_list if needs_all_upstream(task) else ())]
     empty = set()
     for upstream in {each.task_id: each for each in needed}.values():
         if "success" not in index_states(task.dag_id, run_id, upstream.task_id).values():

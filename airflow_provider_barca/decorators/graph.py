@@ -6,11 +6,14 @@ import datetime as dt
 from collections.abc import Iterable
 from typing import Any
 
-from airflow_provider_barca.compat.internals import stored_rows, tasks_read_by
-from airflow_provider_barca.compat.xcom_rows import decode_row
+from airflow.sdk import TriggerRule
+
+from airflow_provider_barca.compat.internals import tasks_read_by
+from airflow_provider_barca.compat.task_states import PARTS_KEY
 from airflow_provider_barca.datasets.context import StepContext
-from airflow_provider_barca.datasets.parts import options_of
-from airflow_provider_barca.execution.calls import Ancestors, Step
+from airflow_provider_barca.datasets.parts import options_of, pushed_by
+from airflow_provider_barca.execution.calls import Ancestors, Gates, Step
+from airflow_provider_barca.execution.narrowing import partitions_in
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import artifacts_in
 from airflow_provider_barca.store.rank import in_utc
@@ -36,12 +39,35 @@ def ancestors_behind(tasks: Iterable[Any], run: StepContext) -> Ancestors:
     read_times: list[dt.datetime] = []
     for task in [] if run.is_test else _behind_plain(tasks):
         if options_of(task):  # The parts of a mapped result have one rank, so for one partition the first will do.
-            rows = stored_rows(task.dag_id, run.producer.run_id, task.task_id, limit=None if run.varied else 1)
-            results += artifacts_in([decode_row(row, lambda: run.store) for row in rows])
+            results += artifacts_in(pushed_by(task, "return_value", run, limit=None if run.varied else 1))
         else:
             started = run.pins.start_of(task.task_id) or run.dag_run.start_date or run.dag_run.run_after
             read_times.append(in_utc(started))
     return Ancestors(results, read_times)
+
+
+def needs_all_upstream(task: Any) -> bool:
+    """Tell whether the task is skipped if any task before it is."""
+    return task.trigger_rule in (
+        TriggerRule.ALL_SUCCESS,
+        TriggerRule.NONE_SKIPPED,
+        TriggerRule.ALL_DONE_MIN_ONE_SUCCESS,
+    )
+
+
+def gates_of(task: Any, run: StepContext) -> Gates | None:
+    """Airflow passes a skip on for a whole task. These pass it on for one partition of a batch."""
+    if not needs_all_upstream(task):
+        return None
+    gates = Gates([], [])
+    group = task.get_closest_mapped_task_group()
+    for upstream in filter(options_of, task.upstream_list) if run.varied else ():
+        if not upstream.get_needs_expansion():
+            gates.made.extend(filter(None, map(partitions_in, pushed_by(upstream, "return_value", run)[-1:])))
+        elif upstream.is_mapped or upstream.get_closest_mapped_task_group() is not group:
+            rows = pushed_by(upstream, PARTS_KEY, run)
+            gates.skipped.extend(at for row in rows for at in row["skipped"] if at.keys() & run.varied)
+    return gates
 
 
 def tasks_behind_mappings(step: Any) -> list[Any]:

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow.sdk import TriggerRule, XComArg
+from airflow.sdk import XComArg
 
 from airflow_provider_barca.compat.internals import expansion_of
 from airflow_provider_barca.compat.sdk import PlainXComArg
 from airflow_provider_barca.compat.xcom_rows import decode_row
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.datasets.inputs import is_input
-from airflow_provider_barca.decorators.graph import ancestors_behind, is_mapped_step
+from airflow_provider_barca.decorators.graph import ancestors_behind, gates_of, is_mapped_step, needs_all_upstream
 from airflow_provider_barca.decorators.mapped_results import with_gaps
 from airflow_provider_barca.decorators.sharing import as_part
 from airflow_provider_barca.execution.calls import Call, Resolved, Step
@@ -34,7 +34,6 @@ def calls_of(step: Step, written: Call, render: Callable[[Any], Any]) -> list[Ca
     if run.is_test and not (run.events or isinstance(run.conf.get("partition"), Mapping)):
         run.partition = {**run.partition, **_partition_of_test_inputs(given, run)}
     run.add_dimensions()
-    needs_all = run.task.trigger_rule == TriggerRule.ALL_SUCCESS
     carriers: list[Any] = []
 
     def pull(output: Any) -> Resolved:
@@ -42,7 +41,7 @@ def calls_of(step: Step, written: Call, render: Callable[[Any], Any]) -> list[Ca
         is_mapping = isinstance(output, PlainXComArg) and isinstance(value, list) and is_mapped_step(output.operator)
         if run.is_test or not (is_mapping and (run.varied or not value)):
             return Resolved(value)
-        outputs = with_gaps(value, output.operator, run, needs_all=needs_all)
+        outputs = with_gaps(value, output.operator, run, needs_all=needs_all_upstream(run.task))
         if run.varied:
             return Resolved(outputs)
         carriers.extend(carrier for _, carrier in outputs.gaps if carrier)
@@ -59,7 +58,7 @@ def calls_of(step: Step, written: Call, render: Callable[[Any], Any]) -> list[Ca
         as_part=partial(as_part, run) if run.producer.map_count > 1 and not run.is_test else None,
     )
     if run.varied:
-        return split(step, whole, render, needs_all=needs_all)
+        return split(step, whole, render, gates_of(run.task, run))
     return [replace(whole, args=render(args), kwargs=render(kwargs), templates_dict=render(whole.templates_dict))]
 
 

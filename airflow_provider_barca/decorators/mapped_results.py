@@ -64,9 +64,7 @@ def with_gaps(outputs: list[Any], step: Any, run: StepContext, *, needs_all: boo
         empty = labels_of_empty_mappings(step, made, sees_results_before(step, run))
         carriers += [whole_of(label, [], run.store) for label in empty]
     gaps: list[Any] = [(carrier.partition, carrier) for carrier in carriers]
-    if needs_all:
-        return MappedOutputs(outputs, gaps, skipped=made.skipped)
-    return MappedOutputs(outputs, gaps + [(partition, None) for partition in made.skipped])
+    return MappedOutputs(outputs, gaps if needs_all else gaps + [(partition, None) for partition in made.skipped])
 
 
 def sees_results_before(task: Any, run: StepContext) -> StepContext:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.standard.operators.python import PythonOperator
 
-from airflow_provider_barca.compat.sdk import DecoratedOperator, RenderFields, RendersWithHook, has_post_execute
+from airflow_provider_barca.compat.sdk import DecoratedOperator, Renderer, RendersWithHook, has_post_execute
 from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.datasets.inputs import Input
 from airflow_provider_barca.decorators.collector import collect_if_last
@@ -49,7 +49,7 @@ class BarcaOperator(RendersWithHook, DecoratedOperator, PythonOperator):
         super().__init__(kwargs_to_upstream=call, **call, **kwargs)  # type: ignore[arg-type]
         self.step_options = step_options
 
-    def render_fields(self, names: Sequence[str], context: Context, jinja_env: Any, render: RenderFields) -> None:
+    def render_fields(self, names: Sequence[str], context: Context, render: Renderer) -> None:
         require_backend(f"{self.custom_operator_name} {self.task_id}")
         self._run = run = step_context(context)
         self._step = step_of(run.task, self)
@@ -57,10 +57,10 @@ class BarcaOperator(RendersWithHook, DecoratedOperator, PythonOperator):
             ours = self._step.datasets.values()
             self.outlets = [outlet for outlet in self.outlets if getattr(outlet, "name", None) not in ours]
         written = Call(run, self.op_args, self.op_kwargs, self.templates_dict)
-        self._calls = calls_of(self._step, written, partial(self.render_template, context=context, jinja_env=jinja_env))
+        self._calls = calls_of(self._step, written, render.value)
         for call in self._calls[:1]:
             self._show(call)
-        render(name for name in names if name not in PythonOperator.template_fields)
+        render.fields(name for name in names if name not in PythonOperator.template_fields)
 
     def execute(self, context: Context) -> Any:
         hook_endings(self, self._run)

@@ -34,6 +34,15 @@ class Ancestors(NamedTuple):
     """When each plain task started that has no task before it, and so reads the outside world."""
 
 
+class Gates(NamedTuple):
+    """What the steps just before it did in a batch, for a step whose trigger rule lets none of them be skipped."""
+
+    made: list[list[Partition]]
+    """For each that was called for several partitions, those of its results."""
+    skipped: list[Partition]
+    """Those for which a map index was skipped."""
+
+
 @dataclass
 class Call:
     """One call of a step's function. Its arguments hold references, with nothing read."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from airflow_provider_barca.execution.calls import Gates
 from airflow_provider_barca.store.artifact import Artifact
-from airflow_provider_barca.store.batch import Batch, MappedOutputs, PerPartition, is_per_partition
+from airflow_provider_barca.store.batch import Batch, MappedOutputs, PerPartition, artifacts_in, is_per_partition
 from airflow_provider_barca.store.partitions import ByPartition, Partition, within
 from airflow_provider_barca.utils.nesting import find, holds, like
 
@@ -25,14 +26,13 @@ class _Mapping:
         self.span = [at for at, _ in [*placed, *known] if at]
         self.outputs = ByPartition(placed)
         self.gaps = ByPartition(known)
-        self.skipped = ByPartition((at, at) for at in outputs.skipped if at.keys() & varied)
 
 
 class Narrowing:
-    """:param needs_all: whether a call is left out if any of its upstream steps made nothing for its partition."""
-
-    def __init__(self, *, needs_all: bool) -> None:
-        self._needs_all = needs_all
+    def __init__(self, gates: Gates | None) -> None:
+        self._needs_all = gates is not None
+        self._made = [ByPartition((at, at) for at in each) for each in (gates.made if gates else ())]
+        self._skipped = ByPartition((at, at) for at in (gates.skipped if gates else ()))
         self._mappings: dict[int, _Mapping] = {}
 
     def spans(self, outputs: list[Any], varied: set[str]) -> list[list[Partition]]:
@@ -51,6 +51,8 @@ class Narrowing:
 
     def to(self, partition: Partition, arguments: Any, carriers: list[Any]) -> tuple[Any, list[Any]] | None:
         """Give the call's arguments and carriers, or None if it is not to be made."""
+        if self._skipped.agreeing(partition) or not all(made.agreeing(partition) for made in self._made):
+            return None
         found: list[Artifact] = []
         try:
             return self._narrowed(arguments, partition, found), [*self._narrowed(carriers, partition, found), *found]
@@ -62,7 +64,7 @@ class Narrowing:
         if mapping := self._mappings.get(id(value)):
             outputs = {id(each): each for each in mapping.outputs.agreeing(partition)}.values()
             gaps = [] if outputs else mapping.gaps.agreeing(partition)
-            if mapping.skipped.agreeing(partition) or (self._needs_all and mapping.span and not (outputs or gaps)):
+            if self._needs_all and mapping.span and not (outputs or gaps):
                 raise _Absent
             carriers.extend(filter(None, gaps))
             return [self._narrowed(output, partition, carriers) for output in outputs]
@@ -75,6 +77,8 @@ class Narrowing:
             return results[0] if is_told_apart and len(results) == 1 else Batch.of(results)
         if not holds(value, lambda item: isinstance(item, PerPartition | MappedOutputs)):
             return value
+        if _is_of_several_outputs(value):  # Its keys may differ from call to call.
+            value = {key: item for key, item in value.items() if item.by_partition.agreeing(partition)} or value
         if isinstance(value, dict):
             return {key: self._narrowed(item, partition, carriers) for key, item in value.items()}
         return like(value, [self._narrowed(item, partition, carriers) for item in value])
@@ -82,6 +86,12 @@ class Narrowing:
 
 def partitions_in(output: Any) -> list[Partition]:
     return [partition for each in find(output, is_per_partition) for partition, _ in each.calls]
+
+
+def _is_of_several_outputs(value: Any) -> bool:
+    if not (isinstance(value, dict) and all(is_per_partition(each) and not each.is_item for each in value.values())):
+        return False
+    return len({result.producer.task_id for each in value.values() for result in artifacts_in(each.values[:1])}) == 1
 
 
 def _is_item(value: Any) -> bool:

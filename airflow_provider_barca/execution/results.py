@@ -62,7 +62,7 @@ def store(step: Step, value: Any, label: Label, into: Store) -> Artifacts:
 
 def check_mappable(step: Step, results: Sequence[Result]) -> None:
     """Refuse what `.expand` cannot take. Airflow would too, but after the sinks were written, and as an 'Artifact'."""
-    is_split = len(results) > 1
+    is_split = any(result.call.partition for result in results)
     for whole in filter(None, (result.members.get(None) for result in results)):
         if whole.length is not None and not is_split:
             continue

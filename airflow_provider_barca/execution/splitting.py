@@ -15,7 +15,7 @@ from typing import Any
 
 from airflow_provider_barca.datasets.inputs import Input, is_input
 from airflow_provider_barca.errors import BarcaError
-from airflow_provider_barca.execution.calls import Call, Resolved, Step
+from airflow_provider_barca.execution.calls import Call, Gates, Resolved, Step
 from airflow_provider_barca.execution.narrowing import Narrowing, partitions_in
 from airflow_provider_barca.store.artifact import Artifact
 from airflow_provider_barca.store.batch import MappedOutputs, PerPartition, artifacts_in, is_per_partition
@@ -27,13 +27,9 @@ _TEMPLATE = re.compile(r"\{[{%].*?[}%]\}", re.DOTALL)
 _NAME = re.compile(r"(?<![\w.'\"])[^\W\d]\w*")
 
 
-def split(step: Step, whole: Call, render: Callable[[Any], Any], *, needs_all: bool = True) -> list[Call]:
-    """
-    `whole` has other tasks' outputs resolved, and its templates as they were written.
-
-    With `needs_all`, as under Airflow's default trigger rule, a partition that an upstream step skipped has no call.
-    """
-    narrowing = Narrowing(needs_all=needs_all)
+def split(step: Step, whole: Call, render: Callable[[Any], Any], gates: Gates | None) -> list[Call]:
+    """`whole` has other tasks' outputs resolved, and its templates as they were written."""
+    narrowing = Narrowing(gates)
     partitions = _partitions(step, whole, narrowing)
     calls = []
     for partition, run in zip(partitions, whole.run.split(partitions), strict=True):

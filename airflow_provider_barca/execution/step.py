@@ -104,6 +104,7 @@ def announce(attempt: Attempt, *, was_held: bool) -> dict[str, list[dict[str, An
 def _make_call(attempt: Attempt, call: Call, caller: Caller) -> None:
     step = attempt.step
     partition = call.partition
+    context = dict(call.run.context)  # Airflow is about to add the loaded arguments to it.
     if partition:
         log.info("Calling %s for %s.", step.task_id, partition_id(partition))
     try:
@@ -120,7 +121,7 @@ def _make_call(attempt: Attempt, call: Call, caller: Caller) -> None:
         attempt.skips.append((partition, skip))
         return
     artifacts = {output: call.run.store.compact(artifact) for output, artifact in artifacts.items()}
-    attempt.results.append(Result(call, arguments, dict(call.run.context), artifacts))
+    attempt.results.append(Result(call, arguments, context, artifacts))
     for artifact in artifacts.values() if label.parts == 1 else ():
         call.run.made_by_earlier_calls[artifact.dataset].append(artifact)
 

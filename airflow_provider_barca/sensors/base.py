@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException, TaskDeferralTimeout
 
-from airflow_provider_barca.compat.sdk import RenderFields, RendersWithHook
+from airflow_provider_barca.compat.sdk import Renderer, RendersWithHook
 from airflow_provider_barca.compat.xcom_backend import require_backend
 from airflow_provider_barca.datasets.context import StepContext
 from airflow_provider_barca.errors import BarcaError, NotReady, StoreUnavailableError
@@ -93,11 +93,11 @@ class BarcaSensor(RendersWithHook, BaseSensorOperator):
                 if not is_to_come:
                     check_type(*_TEMPLATED[name], **{name: value})
 
-    def render_fields(self, names: Sequence[str], context: Context, jinja_env: Any, render: RenderFields) -> None:
+    def render_fields(self, names: Sequence[str], context: Context, render: Renderer) -> None:
         if self.needs_backend:
             require_backend(f"{self.operator_name} {self.task_id}")
         StepContext(context).add_dimensions()  # So that `{{ ds }}` works in a run that a Dataset started.
-        super().render_fields(names, context, jinja_env, render)
+        super().render_fields(names, context, render)
         self._check_templated()
 
     def execute(self, context: Context) -> Any:

@@ -46,18 +46,11 @@ class MappedOutputs(list[Any]):
     The outputs of a mapped task's indexes, where each may be for other partitions.
 
     :ivar gaps: the partitions of calls that gave no output, each with the result that says so, if there is one.
-    :ivar skipped: the partitions for which the reader is skipped.
     """
 
-    def __init__(
-        self,
-        outputs: Iterable[Any],
-        gaps: Iterable[tuple[Partition, Artifact | None]] = (),
-        skipped: Iterable[Partition] = (),
-    ) -> None:
+    def __init__(self, outputs: Iterable[Any], gaps: Iterable[tuple[Partition, Artifact | None]] = ()) -> None:
         super().__init__(each for each in outputs if not (is_per_partition(each) and not each.calls))
         self.gaps = list(gaps)
-        self.skipped = list(skipped)
 
 
 def is_per_partition(value: Any) -> bool:

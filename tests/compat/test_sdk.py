@@ -10,9 +10,9 @@ from airflow_provider_barca.datasets.context import StepContext
 
 
 class Hooked(sdk.RendersWithHook, PythonOperator):
-    def render_fields(self, names, context, jinja_env, render):
+    def render_fields(self, names, context, render):
         context["added"] = sorted(names)
-        render(names)
+        render.fields(names)
 
 
 @pytest.mark.parametrize("is_mapped", [False, True])

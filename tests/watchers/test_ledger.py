@@ -70,6 +70,6 @@ def test_of_many_claims_at_once_one_stands(store):
 
 
 def test_a_later_format_says_to_upgrade(store):
-    store.objects.put(Ledger(store.objects, "drop:in").key("pages/000000/00"), b'{"version": 2}')
+    store.objects.put(Ledger(store.objects, "drop:in").key("pages/000000/00"), b'{"version": 3}')
     with pytest.raises(BarcaError, match="Upgrade"):
         opened(store)
