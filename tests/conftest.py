@@ -31,12 +31,15 @@ def airflow_db():
 
 
 @pytest.fixture
-def local(airflow_db, tmp_path, monkeypatch):
-    """Airflow in this process, with an empty local store."""
+def local(airflow_db, tmp_path, monkeypatch, request):
+    """Airflow in this process, with an empty local store. The marks `in_memory` and `database` say which."""
+    from tests.in_memory_airflow import InMemoryAirflow
     from tests.local_airflow import LocalAirflow
 
     monkeypatch.setenv("AIRFLOW__BARCA__STORE", str(tmp_path / "store"))
-    return LocalAirflow(monkeypatch)
+    marks = {mark.name for mark in request.node.iter_markers()}
+    is_in_memory = "in_memory" in marks and "database" not in marks and not request.config.getoption("--database")
+    return (InMemoryAirflow if is_in_memory else LocalAirflow)(monkeypatch)
 
 
 @pytest.fixture
@@ -58,6 +61,10 @@ def cluster(tmp_path_factory, s3_server):
     """A scheduler and its companions, with a local store and the tests' S3 connection. Dag ids must be unique."""
     with Cluster(tmp_path_factory.mktemp("cluster"), s3_server.env()) as running:
         yield running
+
+
+def pytest_addoption(parser):
+    parser.addoption("--database", action="store_true", help="Run the tests marked in_memory on Airflow's database")
 
 
 def pytest_collection_modifyitems(items):

@@ -85,7 +85,7 @@ class LocalAirflow:
 
         def run_and_record(ti, task):
             result = run_task(ti, task)
-            name = _name(ti.task_id, ti.map_index)
+            name = instance_name(ti.task_id, ti.map_index)
             self._outcome.run_id, self._outcome.states[name] = ti.run_id, result.state
             self._outcome.errors.pop(name, None)
             if result.error:
@@ -110,7 +110,8 @@ class LocalAirflow:
             instances = session.scalars(select(TaskInstance).filter_by(dag_id=dag.dag_id, run_id=outcome.run_id))
             is_mapped = {task.task_id: task.get_needs_expansion() for task in dag.tasks}
             outcome.states = {
-                _name(ti.task_id, ti.region_index if is_mapped[ti.task_id] else -1): ti.state for ti in instances
+                instance_name(ti.task_id, ti.region_index if is_mapped[ti.task_id] else -1): ti.state
+                for ti in instances
             }
         return outcome
 
@@ -154,5 +155,5 @@ class LocalAirflow:
                 session.add(AssetActive.for_asset(asset))
 
 
-def _name(task_id, map_index):
+def instance_name(task_id, map_index):
     return f"{task_id}[{map_index}]" if map_index is not None and map_index >= 0 else task_id

@@ -19,6 +19,8 @@ from tests.cache.project import loaded
 from tests.local_airflow import day
 from tests.stores import open_catalog, open_store, record_format1
 
+pytestmark = pytest.mark.in_memory
+
 if TYPE_CHECKING:
     import pyarrow as pa
 

@@ -14,6 +14,8 @@ from tests.datasets.test_consuming import Sales, values
 from tests.local_airflow import day
 from tests.stores import open_catalog, record_format1
 
+pytestmark = pytest.mark.in_memory
+
 
 class Report:
     """A consumer of daily sales. `kept` has its input's rows, and `total` one row without a day."""
@@ -66,6 +68,7 @@ def test_each_day_of_a_batch_is_a_result_of_its_own(local):
     assert get(report.total, partition={"ds": "d2"}, run_id=run_id)["value"].tolist() == [3]
 
 
+@pytest.mark.database
 def test_readers_get_all_of_a_merged_result_of_format_1_or_an_error_until_a_replay(local):
     report = Report(local)
     report.run(d0=1, d1=99)

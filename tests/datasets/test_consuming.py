@@ -9,6 +9,8 @@ from airflow_provider_barca import Artifact, BarcaDataset, BarcaError, barca_tas
 from airflow_provider_barca.sensors import BarcaDatasetSensor
 from tests.local_airflow import day
 
+pytestmark = pytest.mark.in_memory
+
 
 class Sales:
     """A producer of one-row tables, partitioned as its runs' conf says."""

@@ -10,6 +10,8 @@ from airflow_provider_barca import BarcaDataset, BarcaError, barca_task, get
 from airflow_provider_barca.catalog.catalog import Catalog
 from tests.local_airflow import day
 
+pytestmark = pytest.mark.in_memory
+
 
 def producer(airflow, **options):
     """A Dag whose one step returns its run's conf["value"], and the name of that step's Dataset."""
@@ -23,6 +25,7 @@ def producer(airflow, **options):
     return dag, f"{dag.dag_id}.make"
 
 
+@pytest.mark.database
 def test_an_event_describes_the_artifact_and_holds_no_data(anywhere):
     own = Asset(f"own_{id(anywhere)}")
     dag, name = producer(anywhere, partition_on="ds", outlets=[own])
@@ -141,6 +144,7 @@ def test_a_step_that_stores_and_then_fails_is_not_seen(anywhere):
 
 @pytest.mark.parametrize("reader", ["task", "notebook"])
 @pytest.mark.parametrize("succeeds", [True, False])
+@pytest.mark.database
 def test_a_worker_that_dies_as_its_task_ends_leaves_the_right_result(local, monkeypatch, reader, succeeds):
     dag, name = producer(
         local, post_execute=lambda context, _: succeeds or context["dag_run"].conf["value"] == 1 or fail()
@@ -155,6 +159,7 @@ def test_a_worker_that_dies_as_its_task_ends_leaves_the_right_result(local, monk
     assert table["value"].tolist() == [2 if succeeds else 1]
 
 
+@pytest.mark.database
 def test_a_success_that_airflow_did_not_accept_is_not_committed(local, monkeypatch):
     from airflow.sdk.execution_time.supervisor import InProcessSupervisorComms
 
@@ -263,6 +268,7 @@ def test_a_return_annotation_decides_nothing(local):
             make()["key"]
 
 
+@pytest.mark.database
 def test_a_success_that_airflow_did_not_accept_is_no_cache_hit(local, monkeypatch, caplog):
     from airflow.sdk.execution_time.supervisor import InProcessSupervisorComms as Comms
 

@@ -7,6 +7,8 @@ from airflow_provider_barca import Artifact, BarcaDataset, FileDrop, barca_task,
 from tests.watchers.driving import watching
 from tests.watchers.fixtures import no_pauses  # noqa: F401
 
+pytestmark = pytest.mark.in_memory
+
 MANY = [f"{number}/a" for number in range(10, 35)]
 IN_ONE = [f"1/{number}" for number in range(25)]
 

@@ -21,6 +21,8 @@ from airflow_provider_barca.store.batch import Batch
 from airflow_provider_barca.store.reading import read_as
 from tests.stores import label
 
+pytestmark = pytest.mark.in_memory
+
 TABLE = pl.DataFrame({"n": [1, 2]})
 READERS = [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.Table, duckdb.DuckDBPyRelation]
 

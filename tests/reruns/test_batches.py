@@ -9,6 +9,8 @@ from airflow_provider_barca.testing import run
 from tests.histories.simulated.scheduler import Scheduler
 from tests.reruns.test_combinations import FIRST, SECOND, Feed, add, double, parts
 
+pytestmark = pytest.mark.in_memory
+
 apart_and_batched = pytest.mark.parametrize("batched", [False, True], ids=["apart", "batched"])
 
 

@@ -17,6 +17,8 @@ from tests.cli.running import in_a_pipe
 from tests.gc.past import set_state
 from tests.local_airflow import day
 
+pytestmark = pytest.mark.in_memory
+
 FIRST, SECOND = "2024-01-01", "2024-01-02"
 
 
@@ -418,6 +420,7 @@ def test_in_a_mapped_task_group_a_failed_index_holds_back_only_its_own_partition
 
 
 @pytest.mark.parametrize("is_last", [False, True], ids=["then added up", "last in the loop"])
+@pytest.mark.database
 def test_a_mapped_step_in_a_loop_makes_a_result_of_its_last_pass(local, is_last):
     with local.dag() as dag:
 
@@ -432,6 +435,7 @@ def test_a_mapped_step_in_a_loop_makes_a_result_of_its_last_pass(local, is_last)
     assert get(f"{dag.dag_id}.passes.scale") == [100, 200]
 
 
+@pytest.mark.database
 def test_a_mapping_in_a_loop_whose_last_pass_has_no_items_is_empty(local):
     with local.dag() as dag:
 
@@ -445,6 +449,7 @@ def test_a_mapping_in_a_loop_whose_last_pass_has_no_items_is_empty(local):
     assert (get(f"{dag.dag_id}.passes.double"), get(f"{dag.dag_id}.passes.add")) == ([], 0)
 
 
+@pytest.mark.database
 def test_an_item_that_an_earlier_pass_of_a_loop_dropped_counts_in_the_last(local):
     with local.dag() as dag:
 
@@ -457,6 +462,7 @@ def test_an_item_that_an_earlier_pass_of_a_loop_dropped_counts_in_the_last(local
     assert get(f"{dag.dag_id}.passes.found", list[int]) == [1, 2]
 
 
+@pytest.mark.database
 def test_each_pass_of_a_loop_that_has_a_partition_of_its_own_makes_its_result(local):
     with local.dag() as dag:
 
@@ -471,6 +477,7 @@ def test_each_pass_of_a_loop_that_has_a_partition_of_its_own_makes_its_result(lo
     assert parts(dag, "passes.fetch", "page") == {1: [10, 20], 2: [20, 40]}
 
 
+@pytest.mark.database
 def test_a_step_after_a_loop_reads_the_dataset_of_its_last_pass(local):
     with local.dag() as dag:
 
@@ -483,6 +490,7 @@ def test_a_step_after_a_loop_reads_the_dataset_of_its_last_pass(local):
     assert get(f"{dag.dag_id}.add") == 300
 
 
+@pytest.mark.database
 def test_gc_keeps_the_parts_schema_and_inputs_that_a_cache_hit_has_from_an_older_run(local, tmp_path):
     with local.dag() as dag:
 

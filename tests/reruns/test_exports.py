@@ -8,6 +8,8 @@ from airflow_provider_barca import barca_task, get, sink
 from tests.local_airflow import day
 from tests.reruns.operating import at
 
+pytestmark = pytest.mark.in_memory
+
 
 @pytest.mark.parametrize("dag_id", ["filled_days", "filled_plain"])
 def test_a_backfill_fills_its_days_file_and_leaves_latest_alone(operate, dag_id):

@@ -6,6 +6,8 @@ from airflow.sdk import task
 from airflow_provider_barca import Artifact, barca_task, get
 from tests.reruns.operating import at
 
+pytestmark = pytest.mark.in_memory
+
 
 def test_three_indexes_that_share_a_day_start_one_run_that_reads_them_all(operate):
     mapped, report = operate("parts_whole"), operate("parts_whole_report")

@@ -8,6 +8,8 @@ from airflow_provider_barca import Artifact, barca_task, get
 from tests.local_airflow import day
 from tests.reruns.operating import at, on
 
+pytestmark = pytest.mark.in_memory
+
 each_schedule = pytest.mark.parametrize("schedule", ["cron", "timedelta", "interval"])
 
 

@@ -16,6 +16,8 @@ from airflow_provider_barca.sinks.hive import HiveSink
 from tests.local_airflow import day
 from tests.sinks.sqlite_sink import SqliteSink
 
+pytestmark = pytest.mark.in_memory
+
 
 @pytest.fixture
 def database(tmp_path):

@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from airflow_provider_barca import BarcaError, barca_task, sink
 from airflow_provider_barca.sinks import single
 
+pytestmark = pytest.mark.in_memory
+
 TEXT = '# "Café"\r\n\\n\n'
 
 

@@ -14,6 +14,8 @@ from airflow_provider_barca.sensors import BarcaFileSensor
 from airflow_provider_barca.store.store import Store
 from tests.local_airflow import day
 
+pytestmark = pytest.mark.in_memory
+
 
 def files(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
