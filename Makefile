@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := $(VENV)/oldest
+PARALLEL ?= -n 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo demo-distributed soak test test-oldest test-install lint bench install clean
 
@@ -16,12 +17,12 @@ soak: install  ## 20 minutes. ARGS="--minutes 5 --seed 7"
 	$(BIN)/python -m soak $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 test-oldest: PYTHON = python3.12
 test-oldest: ARGS = -m "not cluster" tests/formats tests/storage tests/store tests/catalog tests/ingest tests/lasting tests/xcom/test_backend.py
 test-oldest: $(OLDEST)/.dev  ## On the oldest versions that pyproject.toml allows. ARGS= runs all the tests
-	$(OLDEST)/bin/python -m pytest $(ARGS)
+	$(OLDEST)/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 test-install: install  ## From a wheel and from a git URL, into fresh environments
 	$(BIN)/python -m pytest tests/installing.py $(ARGS)

@@ -67,9 +67,21 @@ def pytest_addoption(parser):
     parser.addoption("--database", action="store_true", help="Run the tests marked in_memory on Airflow's database")
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)  # pytest-xdist reads the groups in its own hook.
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
-    # An idle cluster still takes CPU time, so it starts only when the other tests are done.
-    items.sort(key=lambda item: item.get_closest_marker("cluster") is not None)
+    is_parallel = hasattr(config, "workerinput")
+    for item in items if is_parallel else ():
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+    # A cluster's tests mostly wait, so beside other workers they go first. Alone they go last: an idle one takes CPU.
+    items.sort(key=lambda item: (item.get_closest_marker("cluster") is None) == is_parallel)
+
+
+def _group_of(item):
+    """A group runs in one worker. Each worker that runs a cluster's test starts a cluster, so only two do."""
+    module = item.nodeid.partition("::")[0]
+    if item.get_closest_marker("cluster"):
+        return "reruns" if module.startswith(("tests/reruns/", "tests/histories/")) else "cluster"
+    return "ui" if module.startswith("tests/ui/") else module

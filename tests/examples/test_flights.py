@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 from airflow_provider_barca import Artifact, get
@@ -11,6 +12,13 @@ from airflow_provider_barca.testing import run
 from demo.cluster import AIRFLOW, airflow_env
 from demo.flights import DAG_FILE, mean_delays, run_pipeline, sample_files
 from tests.testing.examples import assert_same_results, load_example
+
+IN_ONE_PROCESS = """
+import sys
+from airflow.cli.cli_parser import get_parser
+for command in sys.argv[1:]:
+    (arguments := get_parser().parse_args(command.split())).func(arguments)
+"""
 
 
 def test_a_delivered_file_becomes_a_report_in_a_second_dag(cluster, tmp_path):
@@ -45,8 +53,8 @@ def test_a_delivered_file_becomes_a_report_in_a_second_dag(cluster, tmp_path):
 
 
 def test_each_step_runs_through_tasks_test(tmp_path):
-    def airflow(*arguments):
-        done = subprocess.run([AIRFLOW, *arguments], env=airflow_env(tmp_path), capture_output=True, text=True)
+    def airflow(*arguments, program=(AIRFLOW,)):
+        done = subprocess.run([*program, *arguments], env=airflow_env(tmp_path), capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -59,8 +67,8 @@ def test_each_step_runs_through_tasks_test(tmp_path):
     airflow("db", "migrate")
 
     steps = ["wait_for_flights", "wait_for_airlines", "clean", "airports"]
-    for step in [*steps, *(f"summarise --map-index {index}" for index in range(3)), "delays"]:
-        airflow("tasks", "test", "flights", *step.split())
+    steps += [*(f"summarise --map-index {index}" for index in range(3)), "delays"]
+    airflow(*(f"tasks test flights {step}" for step in steps), program=(sys.executable, "-c", IN_ONE_PROCESS))
     log = airflow("tasks", "test", "flights_report", "ranking")
 
     assert "Alaska Airlines Inc." in log and "mean_delay" in log
