@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.reruns.operating")
 
+from tests.reruns.feeding import Feed  # noqa: E402
 from tests.reruns.operating import Operated  # noqa: E402
 from tests.watchers.file_drop.conftest import folder, inbox  # noqa: E402, F401
 from tests.watchers.fixtures import no_pauses, start  # noqa: E402, F401
@@ -19,6 +20,11 @@ def deployed(cluster):
     # An Asset takes events only once the scheduler has activated it.
     cluster.wait(lambda: cluster.api("GET", "/assets", params={"name_pattern": "batch_go"})["assets"], "the Assets")
     return cluster
+
+
+@pytest.fixture
+def feed(local):
+    return Feed(local)
 
 
 @pytest.fixture

@@ -7,16 +7,11 @@ from airflow.sdk.exceptions import AirflowSkipException
 from airflow_provider_barca import Artifact, BarcaDataset, barca_task, get
 from airflow_provider_barca.testing import run
 from tests.histories.simulated.scheduler import Scheduler
-from tests.reruns.test_combinations import FIRST, SECOND, Feed, add, double, parts
+from tests.reruns.feeding import FIRST, SECOND, add, double, parts
 
 pytestmark = pytest.mark.in_memory
 
 apart_and_batched = pytest.mark.parametrize("batched", [False, True], ids=["apart", "batched"])
-
-
-@pytest.fixture
-def feed(local):
-    return Feed(local)
 
 
 def unless_negative(items):
