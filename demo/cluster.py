@@ -98,6 +98,9 @@ class Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         self._client.close()
         for process in self.processes.values():
             _signal_group(process, signal.SIGTERM)

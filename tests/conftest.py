@@ -1,6 +1,7 @@
 """Two real Airflows for the tests: one in this process, for quick runs, and one shared cluster."""
 
 import atexit
+import gc
 import logging
 import os
 import shutil
@@ -72,16 +73,31 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
-    is_parallel = hasattr(config, "workerinput")
-    for item in items if is_parallel else ():
+    for item in items if hasattr(config, "workerinput") else ():
         item.add_marker(pytest.mark.xdist_group(_group_of(item)))
-    # A cluster's tests mostly wait, so beside other workers they go first. Alone they go last: an idle one takes CPU.
-    items.sort(key=lambda item: (item.get_closest_marker("cluster") is None) == is_parallel)
+    items.sort(key=lambda item: item.get_closest_marker("cluster") is None)  # They mostly wait, so they start first.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Stop the shared cluster after its last test, because an idle one takes CPU time from the others."""
+    cluster = (item.funcargs or {}).get("cluster")
+    try:
+        return (yield)
+    finally:
+        if cluster and nextitem and not nextitem.get_closest_marker("cluster"):
+            cluster.stop()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise walk Airflow and all the tests.
 
 
 def _group_of(item):
-    """A group runs in one worker. Each worker that runs a cluster's test starts a cluster, so only two do."""
+    """A group runs in one worker. Each that uses the shared cluster starts its own, so only two do."""
     module = item.nodeid.partition("::")[0]
-    if item.get_closest_marker("cluster"):
+    if "cluster" in item.fixturenames:
         return "reruns" if module.startswith(("tests/reruns/", "tests/histories/")) else "cluster"
+    if item.get_closest_marker("cluster"):
+        return "own-cluster"
     return "ui" if module.startswith("tests/ui/") else module

@@ -25,7 +25,7 @@ def test_a_retry_may_hit_but_a_clear_runs_the_step(cluster):
     dag_id = "cache_attempts"
     cluster.add_dags(DAGS, dag_id)
     first = finish(cluster, dag_id)
-    assert "Imported: ['" in cluster.task_log(dag_id, first, "token")
+    cluster.wait(lambda: "Imported: ['" in cluster.task_log(dag_id, first, "token"), "the success callback", 20)
     second = finish(cluster, dag_id, conf={"fail": True})
     assert decisions(cluster, dag_id, second, "token") == ["hit", "hit"]
     cluster.wait(lambda: "Imported: []" in cluster.task_log(dag_id, second, "token"), "a hit without imports", 20)

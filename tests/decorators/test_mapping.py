@@ -14,6 +14,8 @@ from airflow_provider_barca import Artifact, BarcaError, barca_task, get, sink
 from airflow_provider_barca.compat.task_states import AirflowTaskStates
 from tests.local_airflow import day
 
+pytestmark = pytest.mark.in_memory
+
 
 @barca_task
 def numbers():
@@ -121,6 +123,7 @@ def test_mapped_task_groups(local):
     assert get(f"{dag.dag_id}.group.second")["n"].tolist() == [101, 102]
 
 
+@pytest.mark.database
 def test_loops(local):
     with local.dag() as dag:
 

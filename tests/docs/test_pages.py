@@ -56,7 +56,8 @@ def test_the_reference_has_every_setting_and_every_commands_options():
 
 
 def test_every_block_is_in_a_language_that_is_tested_or_is_plain_text():
-    assert [block for block in BLOCKS if block.language not in ("python", "sh", "crontab", "ini", "json", "text")] == []
+    known = ("python", "sh", "crontab", "ini", "json", "text", "mermaid")
+    assert [block for block in BLOCKS if block.language not in known] == []
 
 
 @pytest.mark.parametrize("block", blocks_in("ini"), ids=lambda block: block.page)

@@ -20,6 +20,8 @@ from tests.stores import open_catalog, record
 from tests.testing.examples import load_example
 from tests.watchers.driving import watching
 
+pytestmark = pytest.mark.in_memory
+
 RUN = set()
 ORDERS = pl.DataFrame({"store": ["north", "north", "south"], "amount": [5, -1, 7]})
 NORTH = {"partition": {"store": "north", "ds": "2024-01-31"}}

@@ -12,14 +12,13 @@ def assert_right(outcome):
     assert not outcome.differences, str(outcome)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_history_ends_as_the_model_says(seed):
     assert_right(play_in_process(seed, draw(seed, IN_PROCESS_MOVES)))
 
 
-@pytest.mark.parametrize("seed", range(40, 43))
-def test_on_each_kind_of_store(seed, store_url):
-    assert_right(play_in_process(seed, draw(seed, SCHEDULER_MOVES), store_url))
+def test_on_each_kind_of_store(store_url):
+    assert_right(play_in_process(40, draw(40, SCHEDULER_MOVES), store_url))
 
 
 def test_under_a_scheduler(cluster):

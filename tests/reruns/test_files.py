@@ -19,6 +19,8 @@ from tests.gc.past import set_state
 from tests.stores import open_store
 from tests.watchers.driving import until, watching
 
+pytestmark = pytest.mark.in_memory
+
 
 def announced(drop, count=1):
     with watching(drop) as events:
@@ -260,6 +262,7 @@ def test_moving_a_drops_folder_runs_nothing_again(local, start, folder, tmp_path
             assert get(f"{dag.dag_id}.text", run_id=run_id) == name
 
 
+@pytest.mark.database
 def test_gc_frees_the_copy_of_a_replaced_version_and_keeps_the_current_one(local, start, folder, tmp_path):
     with local.dag(schedule=[drop := folder.drop("{store}.csv")]) as dag:
 

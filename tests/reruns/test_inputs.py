@@ -3,12 +3,15 @@
 import json
 
 import polars as pl
+import pytest
 from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
 
 from airflow_provider_barca import Artifact, BarcaDataset, File, barca_task, get
 from tests.cli.running import in_a_pipe
 from tests.local_airflow import day
 from tests.watchers.driving import watching
+
+pytestmark = pytest.mark.in_memory
 
 MOST_BYTES = 16_000
 

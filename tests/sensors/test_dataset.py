@@ -50,7 +50,7 @@ def test_partitions_are_awaited_and_read_whatever_the_dates_of_the_runs(anywhere
     sales, days = BarcaDataset(f"{dag.dag_id}.clean"), {"ds": ["2024-01-01", "2024-01-02"]}
     anywhere.run(dag, logical_date=day(1))
     assert "no result for ds=2024-01-02. Its newest result is for ds=2024-01-01" in wait(
-        anywhere, sales, partition=days, timeout=0.5
+        anywhere, sales, partition=days, timeout=0
     )
     anywhere.run(dag, conf={"partition": {"ds": "2024-01-02"}})
     assert wait(anywhere, sales, partition=days) == [(1, "2024-01-01"), (1, "2024-01-02")]

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from airflow_provider_barca.triggers import watchers
 from airflow_provider_barca.watchers import watcher
+from tests.in_memory_airflow import InMemoryAirflow
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +20,8 @@ def no_pauses(monkeypatch):
 @pytest.fixture
 def start(local, monkeypatch):
     """Runs a Dag as the scheduler would for a watcher's events: they are in the database, and the run consumes them."""
+    if isinstance(local, InMemoryAirflow):
+        return lambda dag, *events: local.run(dag, consumed=events)
     create = SerializedDAG.create_dagrun
 
     def run(dag, *events):

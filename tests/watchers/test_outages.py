@@ -12,6 +12,8 @@ from demo.services import has_postgres, running_postgres
 from tests.fault_proxy import error, running_proxy
 from tests.s3_server import CONN_ID, S3Server
 
+pytestmark = pytest.mark.cluster
+
 CONSUMERS = ("of_files", "of_results", "of_days")
 
 

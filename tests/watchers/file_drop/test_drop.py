@@ -18,6 +18,8 @@ from airflow_provider_barca.watchers.file_drop.history import History
 from tests.cli.running import in_a_pipe
 from tests.watchers.driving import until, watching
 
+pytestmark = pytest.mark.in_memory
+
 
 def consumer(local, drop, meanwhile=lambda: None, schedule=None):
     """A Dag whose step `read` takes the drop, and the list of the tables that it was given."""
@@ -76,6 +78,7 @@ def test_a_retry_and_later_steps_of_the_claiming_run_go_on(local, start, folder)
     assert get(f"{dag.dag_id}.later") == ["a.csv", 1]
 
 
+@pytest.mark.database
 def test_a_file_that_was_changed_touched_or_removed_is_read_as_it_came(local, start, folder):
     for name in "abc":
         folder.put(f"{name}.csv", "a\n1\n")
@@ -114,6 +117,7 @@ def test_a_parquet_file_that_is_cut_short_under_a_step_is_read_whole(local, star
     assert get(f"{dag.dag_id}.read")["a"].tolist() == list(range(10_000))
 
 
+@pytest.mark.database
 def test_a_file_that_was_caught_being_rewritten_with_the_same_bytes_is_not_lost(local, start, folder):
     folder.put("a.csv", "a\n1\n2\n")
     (event,) = announced(drop := folder.drop())
@@ -244,6 +248,7 @@ def test_a_dag_serializes_the_same_each_time(folder):
     assert parsed() == parsed()
 
 
+@pytest.mark.database
 def test_files_tells_what_became_of_each_version(local, start, folder, capsys):
     with watching(drop := folder.drop("*")) as watched:
         dag, _ = consumer(local, drop)
