@@ -289,4 +289,5 @@ def results_in(found: Sequence[Found]) -> list[Artifact]:
     """The results that hold these partitions and nothing else, in their order."""
     format1.check_usable(found)
     in_order = sorted(found, key=lambda each: partition_order(each[0]))
-    return list({(result.key, result.stored_at): result for _, result in in_order}.values())
+    # A merged result of format 1 is found for each partition that it covers.
+    return list({(each.key, each.stored_at, partition_id(each.partition)): each for _, each in in_order}.values())
