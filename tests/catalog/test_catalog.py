@@ -233,8 +233,7 @@ def test_later_moments_sort_first(moments):
     assert sorted(moments, key=countdown) == sorted(moments, reverse=True)
 
 
-def test_partitions_that_share_a_file_and_a_moment_are_each_selected(store):
-    catalog = open_catalog("sales.clean", store)
+def test_partitions_that_share_a_file_and_a_moment_are_each_selected(catalog):
     first = record(catalog, 1, partition={"n": 1})
     catalog.commit(replace(first, partition={"n": 2}))
     assert [result.partition for result in catalog.select(Selector())] == [{"n": 1}, {"n": 2}]
