@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -77,7 +78,7 @@ def test_an_array_on_a_full_disk(tmp_path):
 def test_only_the_format_pickle_is_unpickled(store, format):
     """The store checks its trust in a pickle by that name."""
     part = store((1, 2))
-    with pytest.raises((BarcaError, ValueError)):
+    with pytest.raises((BarcaError, ValueError, msgspec.DecodeError)):
         formats.read(part.source, replace(part.content, format=format))
 
 
